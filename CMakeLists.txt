@@ -1,0 +1,32 @@
+cmake_minimum_required(VERSION 3.22)
+project(plait VERSION 0.1.0 LANGUAGES C)
+
+set(PLAIT_SANITIZE "" CACHE STRING "Sanitizers to build with, as -fsanitize= takes them")
+option(PLAIT_WITH_CUDA "Build the CUDA engine if nvcc is found" ON)
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+if(NOT CMAKE_BUILD_TYPE)
+    set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "" FORCE)
+endif()
+
+add_compile_definitions(_GNU_SOURCE)
+add_compile_options("$<$<COMPILE_LANGUAGE:C>:-Wall;-Wextra;-Werror;-Wshadow;-Wstrict-prototypes>")
+if(PLAIT_SANITIZE)
+    add_compile_options(-fsanitize=${PLAIT_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+    add_link_options(-fsanitize=${PLAIT_SANITIZE})
+endif()
+
+find_package(Threads REQUIRED)
+enable_testing()
+
+add_subdirectory(src)
+foreach(part cli tests)
+    if(EXISTS ${PROJECT_SOURCE_DIR}/${part}/CMakeLists.txt)
+        add_subdirectory(${part})
+    endif()
+endforeach()

@@ -1,0 +1,343 @@
+/* Plait: collective communication for host and GPU buffers.
+ *
+ * A job is a set of *ranks* (processes or threads) joined in a *communicator*.
+ *
+ * Order. Every rank of a communicator makes the same collective calls in the same order. Host
+ * collectives, GPU collectives and point-to-point transfers are separate *lanes*: order holds
+ * within a lane, and no lane waits for another.
+ *
+ * Completion. A call on host buffers returns when its buffers are free to use again. A call on GPU
+ * buffers returns once it is ordered on the stream, and can be captured in a CUDA graph. Either
+ * kind can hand back a request instead; see plait_options.
+ *
+ * Errors. Functions return a plait_status and leave the reason in plait_last_error(). A call
+ * refused for its arguments has no effect. Any other error *fails the communicator* on every rank:
+ * its pending and later calls return the same error, their output is undefined, and what is left to
+ * do is plait_comm_destroy(). A rank that only sends in a call may return before a fault is known,
+ * and learns of it at a later call. The library never exits and installs no signal handler.
+ *
+ * Threads. Any thread may use any communicator. The caller keeps its collectives in one order.
+ *
+ * Results. All ranks get the same bits, run after run, at every size and alignment, on CPU and GPU;
+ * see plait_op.
+ *
+ * SPDX-License-Identifier: Apache-2.0
+ */
+#ifndef PLAIT_H
+#define PLAIT_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define PLAIT_API __attribute__((visibility("default")))
+
+#define PLAIT_VERSION_MAJOR 0
+#define PLAIT_VERSION_MINOR 1
+#define PLAIT_VERSION_PATCH 0
+
+/* The version of the library that is loaded, as "major.minor.patch". */
+PLAIT_API const char *plait_version(void);
+
+/* ---- Errors --------------------------------------------------------------------------------- */
+
+typedef enum plait_status {
+    PLAIT_OK = 0,
+    PLAIT_ERR_ARGUMENT = 1,    /* An argument is wrong; the message names it. */
+    PLAIT_ERR_USAGE = 2,       /* The call is not allowed at this point. */
+    PLAIT_ERR_SETTING = 3,     /* An environment variable is wrong, or differs between ranks. */
+    PLAIT_ERR_MEMORY = 4,      /* Out of host or GPU memory. */
+    PLAIT_ERR_SYSTEM = 5,      /* A system call failed. */
+    PLAIT_ERR_CUDA = 6,        /* The CUDA driver reported an error. */
+    PLAIT_ERR_UNSUPPORTED = 7, /* This build or this machine cannot do that. */
+    PLAIT_ERR_MISMATCH = 8,    /* Ranks made calls that differ. */
+    PLAIT_ERR_DEAD = 9,        /* A rank that the call needs is gone. */
+    PLAIT_ERR_TIMEOUT = 10,    /* The deadline passed. */
+    PLAIT_ERR_ABORTED = 11     /* Some rank called plait_comm_abort(). */
+} plait_status;
+
+/* A short, constant description of a status. */
+PLAIT_API const char *plait_status_name(plait_status status);
+
+/* Why this thread's latest failing call failed. Valid until its next call into Plait. */
+PLAIT_API const char *plait_last_error(void);
+
+/* ---- Element types and operators ------------------------------------------------------------ */
+
+typedef enum plait_type {
+    PLAIT_INT8 = 0,
+    PLAIT_UINT8 = 1,
+    PLAIT_INT16 = 2,
+    PLAIT_UINT16 = 3,
+    PLAIT_INT32 = 4,
+    PLAIT_UINT32 = 5,
+    PLAIT_INT64 = 6,
+    PLAIT_UINT64 = 7,
+    PLAIT_FLOAT8_E4M3 = 8, /* No infinities; the largest value is 448. */
+    PLAIT_FLOAT8_E5M2 = 9,
+    PLAIT_FLOAT16 = 10,
+    PLAIT_BFLOAT16 = 11,
+    PLAIT_FLOAT32 = 12,
+    PLAIT_FLOAT64 = 13
+} plait_type;
+
+/* Bytes in one element, or 0 if there is no such type. */
+PLAIT_API size_t plait_type_size(plait_type type);
+
+/* Contributions are combined in rank order: ((x0 op x1) op x2) and so on.
+ *
+ * Integers wrap. Floats narrower than 32 bits are combined as float32 and rounded once at the end,
+ * to nearest even. The fp8 types saturate to their largest finite value, except that an infinity
+ * stays one in E5M2. Subnormals are kept, whatever mode the calling thread is in. A result that is
+ * NaN has the sign bit clear and every other bit set. */
+typedef enum plait_op {
+    PLAIT_SUM = 0,
+    PLAIT_PROD = 1,
+    PLAIT_MIN = 2, /* NaN if any contribution is; -0 is less than +0. */
+    PLAIT_MAX = 3,
+    PLAIT_AVG = 4,        /* The sum divided by the number of ranks; integers round toward zero. */
+    PLAIT_PREMUL_SUM = 5, /* The sum of each rank's values times its own plait_options.scalar. */
+    PLAIT_AND = 6,        /* The last three are bitwise, for integers only. */
+    PLAIT_OR = 7,
+    PLAIT_XOR = 8
+} plait_op;
+
+/* ---- Communicators -------------------------------------------------------------------------- */
+
+typedef struct plait_comm plait_comm;
+
+/* Names one communicator that is about to be made. Plain bytes: copy it to the ranks any way. */
+typedef struct plait_unique_id {
+    unsigned char bytes[128];
+} plait_unique_id;
+
+#define PLAIT_DEVICE_NONE (-1)    /* No GPU: host memory only. */
+#define PLAIT_DEVICE_CURRENT (-2) /* That of this thread's CUDA context; none if it has none. */
+
+/* Start from PLAIT_CONFIG_INIT. A null config means these defaults. */
+typedef struct plait_config {
+    size_t size;         /* sizeof(plait_config) */
+    uint64_t timeout_ms; /* Deadline of set-up and of each call; 0 takes PLAIT_TIMEOUT. */
+    int device;          /* This rank's GPU: a CUDA device number, or PLAIT_DEVICE_*. */
+    int reserved;        /* 0 */
+} plait_config;
+
+#define PLAIT_CONFIG_INIT                                \
+    {                                                    \
+        sizeof(plait_config), 0, PLAIT_DEVICE_CURRENT, 0 \
+    }
+
+/* Makes a fresh id. One rank calls this and hands the id to the others. */
+PLAIT_API plait_status plait_get_unique_id(plait_unique_id *id);
+
+/* Joins the communicator `id` as `rank` of `size`, and waits for all the others to join. All ranks
+ * are on one host and run as one user. GPU calls need every rank to have a device; ranks may share
+ * one. */
+PLAIT_API plait_status plait_comm_init(plait_comm **comm, const plait_unique_id *id, int rank,
+                                       int size, const plait_config *config);
+
+/* As plait_comm_init(), with the rank, the size and the job taken from the variables that
+ * `plait run`, torchrun, mpirun or srun set. Without a launcher it makes a job of one rank. */
+PLAIT_API plait_status plait_comm_init_env(plait_comm **comm, const plait_config *config);
+
+#define PLAIT_NO_COLOR (-1)
+
+/* A host collective on `parent`: ranks with the same `color` form a new communicator, ordered by
+ * `key` and then by their rank in `parent`. PLAIT_NO_COLOR takes part and gets null. A null
+ * `config` inherits the parent's. */
+PLAIT_API plait_status plait_comm_split(plait_comm *parent, int color, int key, plait_comm **comm,
+                                        const plait_config *config);
+
+/* This rank's number, and the number of ranks; -1 for a null communicator. */
+PLAIT_API int plait_comm_rank(const plait_comm *comm);
+PLAIT_API int plait_comm_size(const plait_comm *comm);
+
+/* PLAIT_OK, or the error that failed the communicator. Asking also fails it if a rank was killed.
+ * Does not block. This is how a caller learns of a fault in a GPU call that has no request. */
+PLAIT_API plait_status plait_comm_status(plait_comm *comm);
+
+/* Fails the communicator on every rank, ends this rank's waits and releases its streams. Safe from
+ * any thread while others are inside calls; waits for no peer. Destroy the communicator after it.
+ */
+PLAIT_API plait_status plait_comm_abort(plait_comm *comm);
+
+/* Waits for this rank's pending calls, unless the communicator has failed, and frees it. Peers can
+ * still finish the calls that this rank finished. Its requests remain to be waited for or tested.
+ * Returns an error only if it is one that no earlier call has returned; the communicator is freed
+ * regardless. No other thread may be using it, and no graph that captured its calls may be launched
+ * afterwards. Null is allowed. */
+PLAIT_API plait_status plait_comm_destroy(plait_comm *comm);
+
+/* ---- Buffers that peers use in place -------------------------------------------------------- */
+
+/* Any buffer works in any call, at any alignment. These are faster for large messages, because
+ * peers reach them without a copy. `device` is a CUDA device number, PLAIT_DEVICE_CURRENT, or
+ * PLAIT_DEVICE_NONE for host memory. The buffer is aligned to 4096 bytes, and is not tied to a
+ * communicator. A forked child shares a host buffer rather than getting a copy. */
+PLAIT_API plait_status plait_alloc(void **buffer, size_t bytes, int device);
+
+/* Frees a buffer from plait_alloc() that no pending call uses. Null is allowed. */
+PLAIT_API plait_status plait_free(void *buffer);
+
+/* ---- Options, requests and groups ----------------------------------------------------------- */
+
+typedef struct plait_request plait_request;
+
+typedef enum plait_memory {
+    /* Looks at the buffers. A call without any is a GPU call if it names a stream. */
+    PLAIT_MEMORY_AUTO = 0,
+    PLAIT_MEMORY_HOST = 1,
+    PLAIT_MEMORY_CUDA = 2
+} plait_memory;
+
+/* The last argument of every call. Start from PLAIT_OPTIONS_INIT; null means these defaults. */
+typedef struct plait_options {
+    size_t size; /* sizeof(plait_options) */
+
+    /* Where the buffers are. All ranks of a call use the same kind of memory. */
+    plait_memory memory;
+
+    /* Where `scalar` is. In host memory it is read before the call returns. In GPU memory, which
+     * needs a GPU call, it is read when the call runs. AUTO looks at the pointer. */
+    plait_memory scalar_memory;
+
+    /* For PLAIT_PREMUL_SUM: this rank's factor, one element of the call's type. */
+    const void *scalar;
+
+    /* The cudaStream_t or CUstream of a GPU call; null is the legacy default stream. */
+    void *stream;
+
+    /* If not null, the call does not wait, and stores here a request that completes when the result
+     * is there. Host calls then progress in the background. Leave the buffers alone until then;
+     * arrays of counts and offsets are copied. Not inside a group or a graph capture. */
+    plait_request **request;
+
+    /* This call's deadline, counted from when it starts to wait; 0 takes the communicator's. */
+    uint64_t timeout_ms;
+} plait_options;
+
+#define PLAIT_OPTIONS_INIT                                                               \
+    {                                                                                    \
+        sizeof(plait_options), PLAIT_MEMORY_AUTO, PLAIT_MEMORY_AUTO, NULL, NULL, NULL, 0 \
+    }
+
+/* Waits for a request, frees it and returns its outcome. Null is allowed.
+ *
+ * A GPU call that fails does not release its stream, so that later kernels cannot read garbage.
+ * The error is returned here at once, and plait_comm_abort() or plait_comm_destroy() releases the
+ * stream. If neither comes by the deadline, the call traps, and CUDA reports an error. */
+PLAIT_API plait_status plait_wait(plait_request *request);
+
+/* Sets `*done` without blocking. If it is 1, the request is freed and its outcome is returned. */
+PLAIT_API plait_status plait_test(plait_request *request, int *done);
+
+/* Calls that this thread makes between these two start together at the end, and progress together,
+ * so sends and receives in any order cannot block each other. A group may span communicators, also
+ * several ranks of one. Groups nest, and only the outermost end starts anything. If a call inside
+ * was refused, the end returns that error and starts nothing. With a `request`, the outermost end
+ * does not wait; an inner one stores null. */
+PLAIT_API plait_status plait_group_begin(void);
+PLAIT_API plait_status plait_group_end(plait_request **request);
+
+/* ---- Collectives ----------------------------------------------------------------------------
+ *
+ * Counts and offsets are in elements. A buffer may be null where it is empty or unused on this
+ * rank. `send` and `recv` must not overlap, except *in place* as each call describes. In the "v"
+ * forms, arrays are in host memory and have one entry a rank; null offsets mean that the blocks
+ * follow each other in rank order. */
+
+/* Every rank gets the reduction of all `send` buffers. In place: send == recv. */
+PLAIT_API plait_status plait_allreduce(plait_comm *comm, const void *send, void *recv, size_t count,
+                                       plait_type type, plait_op op, const plait_options *options);
+
+/* Only `root` gets the reduction. In place: send == recv. */
+PLAIT_API plait_status plait_reduce(plait_comm *comm, const void *send, void *recv, size_t count,
+                                    plait_type type, plait_op op, int root,
+                                    const plait_options *options);
+
+/* Every rank gets the `send` buffer of `root`. In place: send == recv. */
+PLAIT_API plait_status plait_broadcast(plait_comm *comm, const void *send, void *recv, size_t count,
+                                       plait_type type, int root, const plait_options *options);
+
+/* Block r of every `recv` gets the `count` elements that rank r sends.
+ * In place: `send` is this rank's block of `recv`. */
+PLAIT_API plait_status plait_allgather(plait_comm *comm, const void *send, void *recv, size_t count,
+                                       plait_type type, const plait_options *options);
+
+/* Rank r sends counts[r] elements. `counts` is the same on all ranks; `offsets` need not be. */
+PLAIT_API plait_status plait_allgatherv(plait_comm *comm, const void *send, void *recv,
+                                        const size_t *counts, const size_t *offsets,
+                                        plait_type type, const plait_options *options);
+
+/* Rank r gets the reduction of block r, `count` elements, of all `send` buffers.
+ * In place: `recv` is this rank's block of `send`. */
+PLAIT_API plait_status plait_reduce_scatter(plait_comm *comm, const void *send, void *recv,
+                                            size_t count, plait_type type, plait_op op,
+                                            const plait_options *options);
+
+/* Block r has counts[r] elements. `counts` is the same on all ranks; `offsets` need not be. */
+PLAIT_API plait_status plait_reduce_scatterv(plait_comm *comm, const void *send, void *recv,
+                                             const size_t *counts, const size_t *offsets,
+                                             plait_type type, plait_op op,
+                                             const plait_options *options);
+
+/* Block r of this rank's `send`, `count` elements, goes to rank r, as the block of its `recv` that
+ * has this rank's number. In place: send == recv. */
+PLAIT_API plait_status plait_alltoall(plait_comm *comm, const void *send, void *recv, size_t count,
+                                      plait_type type, const plait_options *options);
+
+/* Rank a's send_counts[b] equals rank b's recv_counts[a].
+ * In place: send == recv, with the same counts and offsets on both sides. */
+PLAIT_API plait_status plait_alltoallv(plait_comm *comm, const void *send,
+                                       const size_t *send_counts, const size_t *send_offsets,
+                                       void *recv, const size_t *recv_counts,
+                                       const size_t *recv_offsets, plait_type type,
+                                       const plait_options *options);
+
+/* Block r of `recv` on `root` gets the `count` elements that rank r sends.
+ * In place: the root's `send` is its own block of `recv`. */
+PLAIT_API plait_status plait_gather(plait_comm *comm, const void *send, void *recv, size_t count,
+                                    plait_type type, int root, const plait_options *options);
+
+/* Rank r gets block r, `count` elements, of `send` on `root`.
+ * In place: the root's `recv` is its own block of `send`. */
+PLAIT_API plait_status plait_scatter(plait_comm *comm, const void *send, void *recv, size_t count,
+                                     plait_type type, int root, const plait_options *options);
+
+/* Completes on no rank before all have called it. As a GPU call, it holds the stream until then. */
+PLAIT_API plait_status plait_barrier(plait_comm *comm, const plait_options *options);
+
+/* ---- Point to point -------------------------------------------------------------------------
+ *
+ * A tag is any number from 0 up. On the host, a receive takes the earliest message from `peer` with
+ * its tag, whatever was sent before it. On the GPU, the messages between two ranks match in the
+ * order of the calls, and a tag that differs is a mismatch. A send may wait for its receive, so put
+ * an exchange, or a send to oneself, in a group. */
+
+#define PLAIT_ANY_PEER (-1) /* Host receives only. */
+#define PLAIT_ANY_TAG (-1)  /* Receives only. */
+
+/* What a receive got. */
+typedef struct plait_envelope {
+    int peer;
+    int tag;
+    size_t count;
+} plait_envelope;
+
+PLAIT_API plait_status plait_send(plait_comm *comm, const void *send, size_t count, plait_type type,
+                                  int peer, int tag, const plait_options *options);
+
+/* The message must have this `type`, and exactly `count` elements. A host receive may pass an
+ * `envelope`, which is filled in when it completes; it then accepts a shorter message too. */
+PLAIT_API plait_status plait_recv(plait_comm *comm, void *recv, size_t count, plait_type type,
+                                  int peer, int tag, plait_envelope *envelope,
+                                  const plait_options *options);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

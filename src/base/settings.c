@@ -1,0 +1,260 @@
+#include "base/settings.h"
+
+#include "base/clock.h"
+#include "base/error.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <unistd.h>
+
+#define PREFIX "PLAIT_"
+#define NAME_BYTES 64
+
+const plait_setting_info plait_setting_table[PLAIT_SETTING_COUNT] = {
+#define ROW(id, alias, kind, choices, fallback, must_agree, help) \
+    {PREFIX #id, alias, PLAIT_KIND_##kind, choices, fallback, must_agree, help},
+    PLAIT_SETTINGS(ROW)
+#undef ROW
+};
+
+static const struct {
+    const char *name;
+    uint64_t ns;
+} units[] = {
+    {"h", 3600 * PLAIT_SECOND},
+    {"m", 60 * PLAIT_SECOND},
+    {"s", PLAIT_SECOND},
+    {"ms", PLAIT_MS},
+};
+
+/* A piece of a longer string. */
+typedef struct span {
+    const char *start;
+    size_t length;
+} span;
+
+/* Files written on Windows, and pasted lines, leave carriage returns and spaces around a value. */
+static span trimmed(const char *start, size_t length)
+{
+    while (length > 0 && isspace((unsigned char)start[0])) {
+        start++;
+        length--;
+    }
+    while (length > 0 && isspace((unsigned char)start[length - 1])) {
+        length--;
+    }
+    return (span){start, length};
+}
+
+static span variable(const char *name)
+{
+    const char *text = name[0] != '\0' ? getenv(name) : NULL;
+    return text != NULL ? trimmed(text, strlen(text)) : (span){"", 0};
+}
+
+static bool same_word(span a, span b)
+{
+    return a.length == b.length && strncasecmp(a.start, b.start, a.length) == 0;
+}
+
+/* The word at `index` in "a|b|c"; empty past the end. */
+static span choice_at(const char *choices, uint64_t index)
+{
+    for (; index > 0 && *choices != '\0'; index--) {
+        choices += strcspn(choices, "|");
+        choices += *choices == '|';
+    }
+    return (span){choices, strcspn(choices, "|")};
+}
+
+static bool parse_choice(const char *choices, span text, uint64_t *value)
+{
+    for (*value = 0; choice_at(choices, *value).length > 0; ++*value) {
+        if (same_word(choice_at(choices, *value), text)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool parse_switch(span text, uint64_t *value)
+{
+    bool known = parse_choice("0|1|off|on|false|true|no|yes", text, value);
+    *value %= 2;
+    return known;
+}
+
+/* Takes the digits at the start of `text`, at most ten so that nothing wraps; returns how many. */
+static size_t take_digits(span *text, uint64_t *value)
+{
+    size_t taken = 0;
+    for (*value = 0; taken < text->length && taken < 10; taken++) {
+        if (!isdigit((unsigned char)text->start[taken])) {
+            break;
+        }
+        *value = *value * 10 + (uint64_t)(text->start[taken] - '0');
+    }
+    text->start += taken;
+    text->length -= taken;
+    return taken;
+}
+
+static bool parse_count(span text, uint64_t *value)
+{
+    return take_digits(&text, value) > 0 && text.length == 0 && *value <= INT32_MAX;
+}
+
+/* Not strtod(), whose decimal point follows the locale of the program that loaded us. */
+static bool take_decimal(span *text, double *number)
+{
+    uint64_t digits = 0;
+    size_t taken = take_digits(text, &digits);
+    *number = (double)digits;
+    if (text->length == 0 || text->start[0] != '.') {
+        return taken > 0;
+    }
+    text->start++;
+    text->length--;
+    size_t places = take_digits(text, &digits);
+    double scale = 1;
+    for (size_t place = 0; place < places; place++) {
+        scale *= 10;
+    }
+    *number += (double)digits / scale;
+    return taken + places > 0;
+}
+
+static bool parse_duration(span text, uint64_t *value)
+{
+    double number = 0;
+    if (!take_decimal(&text, &number)) {
+        return false;
+    }
+    span unit = text.length > 0 ? trimmed(text.start, text.length) : (span){"s", 1};
+    for (size_t i = 0; i < PLAIT_COUNT_OF(units); i++) {
+        if (same_word(unit, (span){units[i].name, strlen(units[i].name)})) {
+            double ns = number * (double)units[i].ns;
+            *value = ns < (double)PLAIT_FOREVER_NS ? (uint64_t)ns : PLAIT_FOREVER_NS;
+            return *value >= PLAIT_MS;
+        }
+    }
+    return false;
+}
+
+/* Returns null, or what was expected instead. */
+static const char *parse(const plait_setting_info *info, span text, uint64_t *value)
+{
+    switch (info->kind) {
+    case PLAIT_KIND_CHOICE:
+        return parse_choice(info->choices, text, value) ? NULL : info->choices;
+    case PLAIT_KIND_SWITCH:
+        return parse_switch(text, value) ? NULL : "0 or 1";
+    case PLAIT_KIND_COUNT:
+        return parse_count(text, value) ? NULL : "a whole number from 0 to 2147483647";
+    default:
+        return parse_duration(text, value) ? NULL : "a duration from 1ms up, such as 30s or 10m";
+    }
+}
+
+const char *plait_setting_source(plait_setting setting)
+{
+    const plait_setting_info *info = &plait_setting_table[setting];
+    if (variable(info->name).length > 0) {
+        return info->name;
+    }
+    return variable(info->alias).length > 0 ? info->alias : NULL;
+}
+
+plait_status plait_setting_read(plait_setting setting, uint64_t *value)
+{
+    const plait_setting_info *info = &plait_setting_table[setting];
+    const char *source = plait_setting_source(setting);
+    span text = source != NULL ? variable(source) : (span){info->fallback, strlen(info->fallback)};
+    const char *expected = parse(info, text, value);
+    if (expected != NULL) {
+        return plait_fail(PLAIT_ERR_SETTING, "%s is \"%.*s\"; expected %s",
+                          source != NULL ? source : info->name, (int)plait_min(text.length, 200),
+                          text.start, expected);
+    }
+    return PLAIT_OK;
+}
+
+plait_status plait_settings_read(plait_settings *settings)
+{
+    for (int setting = 0; setting < PLAIT_SETTING_COUNT; setting++) {
+        PLAIT_TRY(plait_setting_read((plait_setting)setting, &settings->value[setting]));
+    }
+    return PLAIT_OK;
+}
+
+void plait_setting_describe(plait_setting setting, uint64_t value, plait_text *text)
+{
+    const plait_setting_info *info = &plait_setting_table[setting];
+    if (info->kind == PLAIT_KIND_CHOICE) {
+        span word = choice_at(info->choices, value);
+        plait_text_add(text, "%.*s", (int)word.length, word.start);
+    } else if (info->kind == PLAIT_KIND_DURATION) {
+        size_t unit = 0;
+        while (unit + 1 < PLAIT_COUNT_OF(units) && value % units[unit].ns != 0) {
+            unit++;
+        }
+        plait_text_add(text, "%" PRIu64 "%s", value / units[unit].ns, units[unit].name);
+    } else {
+        plait_text_add(text, "%" PRIu64, value);
+    }
+}
+
+/* Levenshtein's, ignoring the letter case of `typed`. `known` is shorter than NAME_BYTES. */
+static size_t edit_distance(const char *typed, const char *known)
+{
+    size_t row[NAME_BYTES];
+    size_t length = strlen(known);
+    for (size_t j = 0; j <= length; j++) {
+        row[j] = j;
+    }
+    for (size_t i = 0; typed[i] != '\0'; i++) {
+        size_t diagonal = row[0];
+        row[0] = i + 1;
+        for (size_t j = 1; j <= length; j++) {
+            size_t replaced = diagonal + (toupper((unsigned char)typed[i]) != known[j - 1]);
+            diagonal = row[j];
+            row[j] = plait_min(replaced, plait_min(row[j], row[j - 1]) + 1);
+        }
+    }
+    return row[length];
+}
+
+static const char *nearest_setting(const char *name)
+{
+    const char *nearest = NULL;
+    size_t best = SIZE_MAX;
+    for (int setting = 0; setting < PLAIT_SETTING_COUNT; setting++) {
+        const char *known = plait_setting_table[setting].name;
+        size_t longer = plait_max(strlen(name), strlen(known)) - strlen(PREFIX);
+        size_t distance = edit_distance(name, known);
+        if (distance < best && distance <= (longer + 1) / 2) {
+            best = distance;
+            nearest = known;
+        }
+    }
+    return nearest;
+}
+
+void plait_settings_find_unknown(plait_unknown_setting_fn *found, void *context)
+{
+    for (char **entry = environ; entry != NULL && *entry != NULL; entry++) {
+        if (strncasecmp(*entry, PREFIX, strlen(PREFIX)) != 0) {
+            continue;
+        }
+        char name[NAME_BYTES];
+        snprintf(name, sizeof name, "%.*s", (int)strcspn(*entry, "="), *entry);
+        const char *nearest = nearest_setting(name);
+        if (nearest == NULL || strcmp(nearest, name) != 0) {
+            found(name, nearest, context);
+        }
+    }
+}

@@ -1,0 +1,103 @@
+/* Every environment variable that Plait reads as a setting, declared once. The table drives
+ * parsing, `plait env`, the check that ranks agree, and suggestions for misspelt names. */
+#ifndef PLAIT_BASE_SETTINGS_H
+#define PLAIT_BASE_SETTINGS_H
+
+#include "base/text.h"
+#include "plait.h"
+
+/* X(ID, alias or "", KIND, choices, default, must all ranks agree?, help).
+ * The variable is PLAIT_<ID>. A choice's value is its position, which the enums below name. */
+/* clang-format off */
+#define PLAIT_SETTINGS(X) \
+    X(DEBUG, "", CHOICE, "none|warn|info", "warn", false, \
+      "What to print on standard error") \
+    X(TIMEOUT, "", DURATION, "", "10m", false, \
+      "Deadline of set-up and of each call, unless the program gives one") \
+    X(ALGO, "", CHOICE, "auto|one-shot|two-shot", "auto", true, \
+      "Algorithm of all-reduce and reduce; the result is the same") \
+    X(SIMD, "", CHOICE, "auto|portable|avx2|avx512|neon", "auto", false, \
+      "Instructions for reductions on the host; the result is the same") \
+    X(STORES, "", CHOICE, "auto|plain|streaming", "auto", false, \
+      "How to write shared memory; auto goes by the measured distance to the reader") \
+    X(CUDA_MAX_BLOCKS, "NCCL_MAX_CTAS", COUNT, "", "0", true, \
+      "Most thread blocks that a rank's kernel takes; 0 lets Plait choose") \
+    X(CUDA_WAIT, "", CHOICE, "auto|spin|stream", "auto", true, \
+      "Whether kernels or streams wait for peers; auto picks streams for time-sliced processes") \
+    X(CUDA_P2P_DISABLE, "NCCL_P2P_DISABLE", SWITCH, "", "0", true, \
+      "Go through pinned host memory, as GPUs without peer access do")
+/* clang-format on */
+
+typedef enum plait_setting {
+#define PLAIT_SETTING_ID(id, ...) PLAIT_SETTING_##id,
+    PLAIT_SETTINGS(PLAIT_SETTING_ID)
+#undef PLAIT_SETTING_ID
+    PLAIT_SETTING_COUNT
+} plait_setting;
+
+typedef enum plait_algo_choice {
+    PLAIT_ALGO_AUTO,
+    PLAIT_ALGO_ONE_SHOT,
+    PLAIT_ALGO_TWO_SHOT
+} plait_algo_choice;
+
+typedef enum plait_simd {
+    PLAIT_SIMD_AUTO,
+    PLAIT_SIMD_PORTABLE,
+    PLAIT_SIMD_AVX2,
+    PLAIT_SIMD_AVX512,
+    PLAIT_SIMD_NEON
+} plait_simd;
+
+typedef enum plait_stores_choice {
+    PLAIT_STORES_AUTO,
+    PLAIT_STORES_PLAIN,
+    PLAIT_STORES_STREAMING
+} plait_stores_choice;
+
+typedef enum plait_cuda_wait_choice {
+    PLAIT_CUDA_WAIT_AUTO,
+    PLAIT_CUDA_WAIT_SPIN,
+    PLAIT_CUDA_WAIT_STREAM
+} plait_cuda_wait_choice;
+
+typedef enum plait_setting_kind {
+    PLAIT_KIND_CHOICE,  /* One of the words, in any letter case. */
+    PLAIT_KIND_SWITCH,  /* 0 or 1; also off/on, false/true, no/yes. */
+    PLAIT_KIND_COUNT,   /* A whole number up to INT32_MAX. */
+    PLAIT_KIND_DURATION /* A number with ms, s, m or h; seconds if bare. Kept in nanoseconds. */
+} plait_setting_kind;
+
+typedef struct plait_setting_info {
+    const char *name;
+    const char *alias;
+    plait_setting_kind kind;
+    const char *choices;
+    const char *fallback;
+    bool must_agree;
+    const char *help;
+} plait_setting_info;
+
+extern const plait_setting_info plait_setting_table[PLAIT_SETTING_COUNT];
+
+typedef struct plait_settings {
+    uint64_t value[PLAIT_SETTING_COUNT];
+} plait_settings;
+
+/* The variable that gives a setting its value: its own, else its alias, else null for the default.
+ * A variable that is empty counts as unset. */
+const char *plait_setting_source(plait_setting setting);
+
+/* Reads one setting, or all, from the environment. A bad value is an error naming the variable. */
+plait_status plait_setting_read(plait_setting setting, uint64_t *value);
+plait_status plait_settings_read(plait_settings *settings);
+
+/* Adds a value as a user would write it. */
+void plait_setting_describe(plait_setting setting, uint64_t value, plait_text *text);
+
+/* Calls `found` for each variable in the environment that starts with PLAIT_, in any letter case,
+ * and is no setting. `suggestion` is the setting that was probably meant, or null. */
+typedef void plait_unknown_setting_fn(const char *name, const char *suggestion, void *context);
+void plait_settings_find_unknown(plait_unknown_setting_fn *found, void *context);
+
+#endif

@@ -1,0 +1,51 @@
+/* The health of one communicator, as one of its ranks sees it.
+ *
+ * The first failure wins and is final. It is posted on the rank's board in shared memory, where the
+ * control thread of every other rank finds it within a tick and adopts it, text and all. Every
+ * function here may be called from any thread, and none waits for a peer. */
+#ifndef PLAIT_CONTROL_WATCH_H
+#define PLAIT_CONTROL_WATCH_H
+
+#include "base/clock.h"
+#include "base/error.h"
+#include "diagnose/mismatch.h"
+
+/* How often the control thread looks at each communicator. */
+#define PLAIT_TICK_NS (50 * PLAIT_MS)
+
+typedef struct plait_watch plait_watch;
+
+/* PLAIT_OK, or the failure, which also becomes this thread's plait_last_error(). */
+plait_status plait_watch_status(plait_watch *watch);
+
+/* Each of these fails the communicator unless it has failed already, and returns as
+ * plait_watch_status() does. */
+
+/* With `status` and this thread's plait_last_error(), prefixed with this rank's number. */
+plait_status plait_watch_fail(plait_watch *watch, plait_status status);
+
+/* Call `number`, counted from 1 in the lane that `lane_name` names ("host", "GPU"), differs between
+ * ranks. `calls` has an entry for each rank. */
+plait_status plait_watch_fail_mismatch(plait_watch *watch, const char *lane_name, uint64_t number,
+                                       const plait_testimony *calls);
+
+plait_status plait_watch_fail_message(plait_watch *watch, const plait_message_mismatch *mismatch);
+
+/* A call cannot finish because `rank` is gone. If that rank left because of another failure, or
+ * some other rank was killed, the verdict names that cause instead. */
+plait_status plait_watch_fail_gone(plait_watch *watch, int rank);
+
+/* Whether `rank` has destroyed the communicator, exited or been killed. All that it did before is
+ * visible once this is true: so look here first, then at whether the wait for it still lasts. */
+bool plait_watch_is_gone(plait_watch *watch, int rank);
+
+/* A rank whose process ended abruptly, long enough ago for calls that do not need it any more to
+ * have finished; else -1. A call that still waits then should fail. */
+int plait_watch_killed_rank(plait_watch *watch);
+
+/* Has the control thread call `hook` at every tick, failed or not, with no lock of the watch held.
+ * The hook must not call CUDA, block or touch a disk. Setting null waits for a running hook. */
+typedef void plait_watch_hook(void *context, uint64_t now_ns);
+void plait_watch_set_hook(plait_watch *watch, plait_watch_hook *hook, void *context);
+
+#endif

@@ -1,0 +1,24 @@
+/* What an engine is told of its communicator. It outlives the engine. */
+#ifndef PLAIT_ENGINE_TEAM_H
+#define PLAIT_ENGINE_TEAM_H
+
+#include "base/settings.h"
+#include "control/watch.h"
+
+#define PLAIT_MAX_RANKS 1024
+
+typedef struct plait_team {
+    int rank;
+    int size;
+    const uint64_t *process_ids; /* Of each rank; see link/shm/handout.h. */
+    plait_settings settings;
+    uint64_t timeout_ns;
+    plait_watch *watch;
+
+    /* For set-up: a blocking all-gather of `bytes` from each rank, in host memory. It returns an
+     * error on every rank once any has called plait_watch_fail(). */
+    plait_status (*allgather)(const struct plait_team *team, const void *own, void *all,
+                              size_t bytes);
+} plait_team;
+
+#endif

@@ -1,0 +1,21 @@
+/* Hands file descriptors to the other processes of this user on this host. A process offers a
+ * descriptor under a key; whoever knows the process's id and the key fetches a copy over an
+ * abstract Unix socket, which leaves nothing in any file system. The control thread answers. */
+#ifndef PLAIT_LINK_SHM_HANDOUT_H
+#define PLAIT_LINK_SHM_HANDOUT_H
+
+#include "plait.h"
+
+/* Random and never 0. Unlike a pid it is unique across containers, and is not reused. */
+uint64_t plait_process_id(void);
+
+/* `fd` stays the caller's, and must stay open until it is withdrawn. Keys are never 0 or reused.
+ * Offering needs no communicator, but fetches are answered only once this process has made one. */
+plait_status plait_handout_offer(int fd, uint64_t *key);
+void plait_handout_withdraw(uint64_t key);
+
+/* Waits for the other process's control thread, until `deadline_ns` on plait_now_ns()'s clock. The
+ * copy is close-on-exec. PLAIT_ERR_DEAD: the process is gone. PLAIT_ERR_USAGE: no such key. */
+plait_status plait_handout_fetch(uint64_t process_id, uint64_t key, uint64_t deadline_ns, int *fd);
+
+#endif
