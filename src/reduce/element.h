@@ -1,8 +1,9 @@
 /* The reduction of one element, as plait.h describes it at plait_op, for the host and for kernels:
  *
  *     total = plait_element_lift(type, op, x[0], scalar[0]);
- *     total = plait_element_combine(type, op, total, plait_element_lift(type, op, x[r],
- * scalar[r])); result = plait_element_finish(type, op, total, ranks);
+ *     next = plait_element_lift(type, op, x[r], scalar[r]);      for each further rank r
+ *     total = plait_element_combine(type, op, total, next);
+ *     result = plait_element_finish(type, op, total, ranks);
  *
  * Elements and scalars travel as bits, in the low bytes of a word whose other bytes are ignored.
  * Given a constant type and operator, only their own arithmetic is compiled.

@@ -6,8 +6,7 @@
 
 #include "base/portable.h"
 
-/* The memory clobbers keep the loads and stores of payload, and with them the arithmetic, inside.
- */
+/* The memory clobbers keep payload's loads and stores, and with them the arithmetic, inside. */
 #if defined(__x86_64__)
 
 typedef uint32_t plait_float_mode; /* MXCSR */

@@ -52,11 +52,12 @@ static void copy(plait_target first, plait_target second, const void *source, si
     {                                                                  \
         reduce(reduction, PLAIT_##type, PLAIT_##op);                   \
     }
-PLAIT_PAIRS(DEFINE_LOOP)
+#define DEFINE_LIKE_LOOP(type, op, like) DEFINE_LOOP(type, op)
+PLAIT_DISTINCT_PAIRS(DEFINE_LOOP)
+PLAIT_LIKE_PAIRS(DEFINE_LIKE_LOOP)
 
-#define LIST_LOOP(type, op) [PLAIT_##type][PLAIT_##op] = reduce_##type##_##op,
 const plait_loops plait_loops_portable = {
     .name = "portable",
     .copy = copy,
-    .reduce = {PLAIT_PAIRS(LIST_LOOP)},
+    .reduce = PLAIT_REDUCE_TABLE,
 };

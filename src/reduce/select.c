@@ -1,11 +1,76 @@
 #include "base/error.h"
 #include "reduce/sets.h"
 
+#if defined(__x86_64__)
+
+#include <cpuid.h>
+
+/* The compiler's tests also ask whether the kernel saves the wide registers, but not every
+ * compiler has one for F16C. */
+static bool runs_avx2(void)
+{
+    unsigned eax;
+    unsigned ebx;
+    unsigned ecx;
+    unsigned edx;
+    __builtin_cpu_init();
+    return __builtin_cpu_supports("avx2") && __get_cpuid(1, &eax, &ebx, &ecx, &edx) &&
+           (ecx & bit_F16C);
+}
+
+static bool runs_avx512(void)
+{
+    return runs_avx2() && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+           __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
+}
+
+static const plait_loops *best_loops(void)
+{
+    if (runs_avx512()) {
+        return &plait_loops_avx512;
+    }
+    return runs_avx2() ? &plait_loops_avx2 : &plait_loops_portable;
+}
+
+static const plait_loops *vector_loops(plait_simd simd)
+{
+    if (simd == PLAIT_SIMD_AVX512 && runs_avx512()) {
+        return &plait_loops_avx512;
+    }
+    return simd == PLAIT_SIMD_AVX2 && runs_avx2() ? &plait_loops_avx2 : NULL;
+}
+
+#else
+
+static const plait_loops *best_loops(void)
+{
+    return &plait_loops_neon;
+}
+
+static const plait_loops *vector_loops(plait_simd simd)
+{
+    return simd == PLAIT_SIMD_NEON ? &plait_loops_neon : NULL;
+}
+
+#endif
+
 plait_status plait_loops_select(plait_simd simd, const plait_loops **loops)
 {
-    if (simd != PLAIT_SIMD_AUTO && simd != PLAIT_SIMD_PORTABLE) {
-        return plait_fail(PLAIT_ERR_SETTING, "PLAIT_SIMD: this build has only the portable loops");
+    static const char *const names[] = {
+        [PLAIT_SIMD_AVX2] = "avx2",
+        [PLAIT_SIMD_AVX512] = "avx512",
+        [PLAIT_SIMD_NEON] = "neon",
+    };
+    if (simd == PLAIT_SIMD_AUTO || simd == PLAIT_SIMD_PORTABLE) {
+        *loops = simd == PLAIT_SIMD_AUTO ? best_loops() : &plait_loops_portable;
+        return PLAIT_OK;
     }
-    *loops = &plait_loops_portable;
+    const plait_loops *chosen = vector_loops(simd);
+    if (!chosen) {
+        return plait_fail(PLAIT_ERR_SETTING,
+                          "PLAIT_SIMD=%s: this processor lacks those instructions; its best is %s",
+                          names[simd], best_loops()->name);
+    }
+    *loops = chosen;
     return PLAIT_OK;
 }
