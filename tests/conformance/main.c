@@ -1,0 +1,213 @@
+/* Chooses the jobs that run the conformance suite. */
+#include "conformance/suite.h"
+
+#include "support/gpu.h"
+#include "support/job.h"
+
+#include <getopt.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#define EXIT_USAGE 2
+
+static const char usage[] =
+    "usage: test_conformance [OPTION]...\n"
+    "  --gpu           use buffers on CUDA device 0; exit with 77 if there is no GPU\n"
+    "  --ranks N       run one job of N processes, not the usual set of jobs\n"
+    "  --threads       with --ranks: the ranks are threads of one process\n"
+    "  --quick         run every case, but a small share of each sweep\n"
+    "  --only PATTERN  run the cases that match, such as 'every_*' or '!(graphs*)'\n"
+    "  --huge          run 2^31 + 17 elements on two ranks, not the cases\n"
+    "  --seed N        draw other calls and data\n"
+    "  --limit N       kill a job after N seconds; each call gets a quarter of that\n"
+    "  --times         print how long each case took\n"
+    "  --list          print the names of the cases\n"
+    "The ranks inherit the environment, so PLAIT_* settings apply.\n";
+
+typedef struct layout {
+    int ranks;
+    bool threads;
+    int thinning;
+    const char *settings[3];
+} layout;
+
+static const layout host_layouts[] = {
+    {1, false, 2, {NULL}},
+    {2, false, 1, {NULL}},
+    {3, false, 1, {NULL}},
+    {4, false, 3, {NULL}},
+    {5, false, 6, {NULL}},
+    {6, false, 12, {NULL}},
+    {7, false, 12, {NULL}},
+    {8, false, 8, {NULL}},
+    {13, false, 24, {NULL}},
+    {2, true, 2, {NULL}},
+    {5, true, 8, {NULL}},
+    {2, false, 3, {"PLAIT_ALGO=one-shot", "PLAIT_STORES=streaming"}},
+    {2, false, 3, {"PLAIT_ALGO=two-shot", "PLAIT_STORES=plain"}},
+    {3, false, 4, {"PLAIT_ALGO=one-shot", "PLAIT_STORES=plain"}},
+    {3, false, 4, {"PLAIT_ALGO=two-shot", "PLAIT_STORES=streaming"}},
+    {3, true, 12, {"PLAIT_SIMD=portable"}},
+};
+
+static const layout gpu_layouts[] = {
+    {1, false, 4, {NULL}},
+    {2, false, 2, {NULL}},
+    {5, true, 2, {NULL}},
+    {3, true, 4, {"PLAIT_ALGO=one-shot"}},
+    {3, true, 4, {"PLAIT_ALGO=two-shot"}},
+};
+
+#define QUICK_THINNING 12
+
+static struct {
+    suite_plan plan;
+    layout single;
+    bool quick;
+    bool huge;
+    bool lists;
+    uint64_t seed;
+    int limit_s;
+} chosen = {.plan.only = "*", .single.thinning = 1, .seed = 1, .limit_s = SANITIZED ? 240 : 120};
+
+static suite_plan plan_for(const layout *job)
+{
+    suite_plan plan = chosen.plan;
+    plan.timeout_ms = (uint64_t)chosen.limit_s * 1000 / 4;
+    plan.thinning = job->thinning * (SANITIZED ? 4 : 1);
+    if (chosen.quick && plan.thinning < QUICK_THINNING) {
+        plan.thinning = QUICK_THINNING;
+    }
+    if (plan.on_gpu) {
+        plan.largest_bytes = chosen.quick ? 16 * MIB : 64 * MIB;
+    } else {
+        plan.largest_bytes = plan.thinning == 1 ? 8 * MIB : 2 * MIB;
+    }
+    return plan;
+}
+
+static void describe(const layout *job, char name[RANK_TEXT_BYTES])
+{
+    (void)snprintf(name, RANK_TEXT_BYTES, "%d %s%s%s%s%s", job->ranks,
+                   job->threads ? "threads" : "processes", job->settings[0] ? " " : "",
+                   job->settings[0] ? job->settings[0] : "", job->settings[1] ? " " : "",
+                   job->settings[1] ? job->settings[1] : "");
+}
+
+static void run_layout(void **state)
+{
+    const layout *job = *state;
+    suite_plan plan = plan_for(job);
+    char name[RANK_TEXT_BYTES];
+    describe(job, name);
+    job_run((job_spec){
+        .name = name,
+        .body = chosen.huge ? suite_run_huge : suite_run,
+        .ranks = job->ranks,
+        .threads = job->threads,
+        .argument = &plan,
+        .argument_bytes = sizeof plan,
+        .seed = chosen.seed,
+        .limit_s = chosen.limit_s,
+        .settings = job->settings,
+    });
+}
+
+static int run_layouts(const layout *jobs, size_t count)
+{
+    static char names[COUNT_OF(host_layouts)][RANK_TEXT_BYTES];
+    struct CMUnitTest tests[COUNT_OF(host_layouts)];
+    for (size_t i = 0; i < count; i++) {
+        describe(&jobs[i], names[i]);
+        tests[i] = (struct CMUnitTest){
+            .name = names[i], .test_func = run_layout, .initial_state = (void *)&jobs[i]};
+    }
+    return _cmocka_run_group_tests("conformance", tests, count, NULL, NULL);
+}
+
+static bool take_number(const char *text, long most, int *number)
+{
+    char *end = NULL;
+    long value = strtol(text, &end, 10);
+    *number = (int)value;
+    return *end == '\0' && value >= 1 && value <= most;
+}
+
+static bool take_option(int letter)
+{
+    int seed = 0;
+    switch (letter) {
+    case 'r':
+        return take_number(optarg, RANK_LIMIT, &chosen.single.ranks);
+    case 'L':
+        return take_number(optarg, 86400, &chosen.limit_s);
+    case 's':
+        chosen.seed = take_number(optarg, INT32_MAX, &seed) ? (uint64_t)seed : 0;
+        return chosen.seed != 0;
+    case 'o':
+        (void)snprintf(chosen.plan.only, sizeof chosen.plan.only, "%s", optarg);
+        return true;
+    default:
+        chosen.plan.on_gpu |= letter == 'g';
+        chosen.plan.shows_times |= letter == 'T';
+        chosen.single.threads |= letter == 't';
+        chosen.quick |= letter == 'q';
+        chosen.huge |= letter == 'h';
+        chosen.lists |= letter == 'l';
+        return letter != '?';
+    }
+}
+
+static bool take_options(int argc, char **argv)
+{
+    static const struct option options[] = {
+        {"gpu", no_argument, NULL, 'g'},
+        {"ranks", required_argument, NULL, 'r'},
+        {"threads", no_argument, NULL, 't'},
+        {"quick", no_argument, NULL, 'q'},
+        {"only", required_argument, NULL, 'o'},
+        {"huge", no_argument, NULL, 'h'},
+        {"seed", required_argument, NULL, 's'},
+        {"limit", required_argument, NULL, 'L'},
+        {"times", no_argument, NULL, 'T'},
+        {"list", no_argument, NULL, 'l'},
+        {0},
+    };
+    for (;;) {
+        int letter = getopt_long(argc, argv, "", options, NULL);
+        if (letter == -1) {
+            return optind == argc;
+        }
+        if (!take_option(letter)) {
+            return false;
+        }
+    }
+}
+
+int main(int argc, char **argv)
+{
+    rank_main(argc, argv);
+    if (!take_options(argc, argv)) {
+        (void)fputs(usage, stderr);
+        return EXIT_USAGE;
+    }
+    if (suite_list(&chosen.plan, chosen.lists) == 0) {
+        (void)fprintf(stderr, "no case matches '%s'\n", chosen.plan.only);
+        return EXIT_USAGE;
+    }
+    if (chosen.lists) {
+        return EXIT_SUCCESS;
+    }
+    if (chosen.plan.on_gpu && !gpu_is_present()) {
+        puts("skipped: this machine has no GPU");
+        return EXIT_SKIPPED;
+    }
+    if (chosen.huge) {
+        chosen.single.ranks = 2;
+    }
+    if (chosen.single.ranks > 0) {
+        return run_layouts(&chosen.single, 1);
+    }
+    return chosen.plan.on_gpu ? run_layouts(gpu_layouts, COUNT_OF(gpu_layouts))
+                              : run_layouts(host_layouts, COUNT_OF(host_layouts));
+}
