@@ -1,32 +1,35 @@
 cmake_minimum_required(VERSION 3.22)
-project(plait VERSION 0.1.0 LANGUAGES C)
 
-set(PLAIT_SANITIZE "" CACHE STRING "Sanitizers to build with, as -fsanitize= takes them")
+# The version is written once, in the public header.
+file(STRINGS include/plait.h version REGEX "^#define PLAIT_VERSION_(MAJOR|MINOR|PATCH) ")
+list(TRANSFORM version REPLACE "^.* " "")
+list(JOIN version "." version)
+project(plait VERSION ${version} LANGUAGES C
+    DESCRIPTION "Collective communication for host and GPU buffers")
+
 option(PLAIT_WITH_CUDA "Build the CUDA engine if nvcc is found" ON)
+option(PLAIT_BUILD_TESTS "Build the tests" ON)
+set(PLAIT_SANITIZE "" CACHE STRING "Sanitizers to build with, as -fsanitize= takes them")
 
-set(CMAKE_C_STANDARD 11)
-set(CMAKE_C_STANDARD_REQUIRED ON)
-set(CMAKE_C_VISIBILITY_PRESET hidden)
-set(CMAKE_POSITION_INDEPENDENT_CODE ON)
-set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
-set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
-if(NOT CMAKE_BUILD_TYPE)
-    set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "" FORCE)
+# A new compiler's new warnings should stop those who work on Plait, not those who only use it.
+if(NOT DEFINED PLAIT_WERROR)
+    set(PLAIT_WERROR ${PLAIT_BUILD_TESTS})
 endif()
 
-add_compile_definitions(_GNU_SOURCE)
-add_compile_options("$<$<COMPILE_LANGUAGE:C>:-Wall;-Wextra;-Werror;-Wshadow;-Wstrict-prototypes;-ffp-contract=off>")
-if(PLAIT_SANITIZE)
-    add_compile_options(-fsanitize=${PLAIT_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
-    add_link_options(-fsanitize=${PLAIT_SANITIZE})
-endif()
-
-find_package(Threads REQUIRED)
-enable_testing()
+include(GNUInstallDirs)
+include(cmake/compiler.cmake)
 
 add_subdirectory(src)
-foreach(part cli tests)
+foreach(part cli bench)
     if(EXISTS ${PROJECT_SOURCE_DIR}/${part}/CMakeLists.txt)
         add_subdirectory(${part})
     endif()
 endforeach()
+if(TARGET plait AND TARGET plait_command)
+    include(cmake/install.cmake)
+endif()
+
+if(PLAIT_BUILD_TESTS)
+    enable_testing()
+    add_subdirectory(tests)
+endif()

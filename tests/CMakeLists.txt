@@ -19,7 +19,7 @@ function(plait_add_test name)
     set_tests_properties(${name} PROPERTIES TIMEOUT ${TEST_TIMEOUT} LABELS "${TEST_LABELS}")
 endfunction()
 
-foreach(part support unit algo reduce conformance faults cuda cli install)
+foreach(part support unit algo reduce conformance faults cuda cli install scripts)
     if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${part}/CMakeLists.txt)
         add_subdirectory(${part})
     endif()

@@ -1,0 +1,86 @@
+# The front door; CMake and Ninja do the building. See docs/contributing.md.
+
+# Set these on the command line. The environment does not count: conda, for one, exports BUILD.
+BUILD = build
+PREFIX = /usr/local
+CUDA = ON
+CMAKE_ARGS =
+CTEST_ARGS =
+BENCH_ARGS =
+
+VENV := .venv
+REQUIREMENTS := scripts/requirements.txt $(wildcard bench/requirements.txt)
+CONFIGURE = cmake -S . -G Ninja --log-level=WARNING $(CMAKE_ARGS)
+CTEST = ctest --output-on-failure --no-tests=error $(CTEST_ARGS)
+
+# Ninja already uses every core, and the tests need the cores to themselves.
+.NOTPARALLEL:
+.PHONY: all demo test test-plain test-asan test-tsan test-gpu configure-tests lint format bench \
+        venv install clean help
+
+all: ## Build the library and the command
+	@scripts/require.sh build
+	@$(CONFIGURE) -B $(BUILD) -DPLAIT_WITH_CUDA=$(CUDA) \
+	    $(if $(wildcard $(BUILD)/CMakeCache.txt),,-DPLAIT_BUILD_TESTS=OFF)
+	@cmake --build $(BUILD) --target plait plait_command
+
+demo: all ## Run all-reduce between two processes, from 8 B to 64 MiB
+	@scripts/demo.sh $(BUILD)
+
+test: test-plain test-asan test-tsan ## Run every test that needs no GPU, in all three builds
+
+configure-tests:
+	@scripts/require.sh build test
+	@$(CONFIGURE) -B $(BUILD) -DPLAIT_WITH_CUDA=$(CUDA) -DPLAIT_BUILD_TESTS=ON
+
+test-plain: configure-tests ## Only in the optimised build
+	@cmake --build $(BUILD)
+	@$(CTEST) --test-dir $(BUILD) --label-exclude gpu
+
+test-asan: SANITIZE = address,undefined
+test-asan: ## Only under AddressSanitizer and UndefinedBehaviorSanitizer
+test-tsan: SANITIZE = thread
+test-tsan: ## Only under ThreadSanitizer
+test-asan test-tsan: test-%:
+	@scripts/require.sh build test
+	@$(CONFIGURE) -B $(BUILD)/$* -DPLAIT_WITH_CUDA=OFF -DPLAIT_SANITIZE=$(SANITIZE)
+	@cmake --build $(BUILD)/$*
+	@scripts/sanitized.sh $(CTEST) --test-dir $(BUILD)/$* --label-exclude 'gpu|heavy'
+
+test-gpu: configure-tests ## Run the tests that need a GPU
+	@cmake --build $(BUILD)
+	@tests/cuda/run-gpu-tests.sh $(BUILD)
+
+lint: configure-tests venv ## Check format, static analysis, types and layers
+	@scripts/require.sh lint
+	@$(CONFIGURE) -B $(BUILD)/without-cuda -DPLAIT_WITH_CUDA=OFF
+	@scripts/lint.sh check $(BUILD)
+
+format: venv ## Lay out the C, CUDA and Python files
+	@scripts/require.sh lint
+	@scripts/lint.sh format
+
+bench: all venv ## Measure Plait beside its peers and draw the plot
+	@$(VENV)/bin/python bench/compare.py --build $(BUILD) $(BENCH_ARGS)
+
+venv: $(VENV)/installed ## Make .venv, with the Python tools
+
+$(VENV)/installed: $(REQUIREMENTS)
+	@scripts/require.sh venv
+	python3 -m venv $(VENV)
+	$(VENV)/bin/pip install --quiet $(addprefix --requirement=,$^)
+	@touch $@
+
+install: all ## Install under PREFIX, and under DESTDIR if that is set
+	@cmake --install $(BUILD) --prefix '$(PREFIX)'
+
+# Only a folder that CMake has configured, so that a slip in BUILD loses nothing.
+clean: ## Remove the builds
+	@for folder in $(addprefix $(BUILD)/,asan tsan) $(BUILD); do \
+	    if [ -f $$folder/CMakeCache.txt ] && [ ! -f $$folder/CMakeLists.txt ]; then \
+	        rm -rf $$folder; \
+	    fi; \
+	done
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-11s %s\n", $$1, $$2 }' Makefile

@@ -1,0 +1,99 @@
+#!/usr/bin/env bash
+# Usage: require.sh GROUP...
+#
+# Installs what the groups (build, test, lint, venv) need and this machine lacks. It looks for the
+# tool, not for its package, so one installed another way counts.
+set -euo pipefail
+
+missing=()
+
+# need PACKAGE PROBE...
+need() {
+    "${@:2}" >/dev/null 2>&1 || missing+=("$1")
+}
+
+links_with() {
+    echo '#include <stdio.h>
+          int main(void) { return puts(""); }' | "$@" -x c - -o "$scratch/probe"
+}
+
+compiles_cxx() {
+    echo '#include <cstdio>' | "${CXX:-c++}" -x c++ -fsyntax-only -
+}
+
+need_build() {
+    # shellcheck disable=SC2086 # CC may be a command with arguments.
+    need build-essential links_with ${CC:-cc}
+    need cmake command -v cmake
+    need ninja-build command -v ninja
+    need pkg-config command -v pkg-config
+    need libhwloc-dev pkg-config --exists hwloc
+    need libjansson-dev pkg-config --exists jansson
+}
+
+need_test() {
+    need g++ compiles_cxx
+    need libcmocka-dev pkg-config --exists cmocka
+    need python3 command -v python3
+    if [[ $(uname -m) == x86_64 ]]; then
+        need qemu-user command -v qemu-aarch64
+        need gcc-aarch64-linux-gnu command -v aarch64-linux-gnu-gcc
+        need libc6-dev-arm64-cross links_with aarch64-linux-gnu-gcc -static
+    fi
+}
+
+need_lint() {
+    need git command -v git
+    need clang-format command -v "${CLANG_FORMAT:-clang-format}"
+    need clang-tidy command -v "${CLANG_TIDY:-clang-tidy}"
+    need shellcheck command -v shellcheck
+}
+
+need_venv() {
+    need python3-venv python3 -c 'import ensurepip, venv'
+}
+
+# With a terminal, sudo may ask for a password.
+can_sudo() {
+    command -v sudo >/dev/null && { sudo -n true 2>/dev/null || { [[ -t 0 ]] && sudo -v; }; }
+}
+
+install_missing() {
+    if ! command -v apt-get >/dev/null; then
+        echo "Install this system's equivalents of these Debian packages: ${missing[*]}" >&2
+        exit 1
+    fi
+    local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300)
+    if [[ $(id -u) != 0 ]]; then
+        if ! can_sudo; then
+            echo "Some packages are missing. Have this run as root, then try again:" >&2
+            echo "    apt-get update && apt-get install -y ${missing[*]}" >&2
+            exit 1
+        fi
+        apt=(sudo "${apt[@]}")
+    fi
+    echo "Installing ${missing[*]}"
+    # One unreachable source fails the update, though it may not be the one that is needed.
+    "${apt[@]}" update || true
+    "${apt[@]}" install -y --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+find_missing() {
+    missing=()
+    for group in "$@"; do
+        "need_$group"
+    done
+}
+
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+
+find_missing "$@"
+if ((${#missing[@]} > 0)); then
+    install_missing
+    find_missing "$@"
+fi
+if ((${#missing[@]} > 0)); then
+    echo "Installed, but not usable: ${missing[*]}. Check PATH, CC, CXX and PKG_CONFIG_PATH." >&2
+    exit 1
+fi
