@@ -6,29 +6,39 @@
 #include "reduce/vector/narrow.h"
 
 /* Returns `a OPERATOR b`, on lanes of the kind that `type` is reduced in. */
-#define RETURN_ON_LANES(type, a, OPERATOR, b)                  \
-    switch (type) {                                            \
-    case PLAIT_INT8:                                           \
-    case PLAIT_UINT8:                                          \
-        return (vector)((u8_lanes)(a)OPERATOR(u8_lanes)(b));   \
-    case PLAIT_INT16:                                          \
-    case PLAIT_UINT16:                                         \
-        return (vector)((u16_lanes)(a)OPERATOR(u16_lanes)(b)); \
-    case PLAIT_INT32:                                          \
-    case PLAIT_UINT32:                                         \
-        return (vector)((u32_lanes)(a)OPERATOR(u32_lanes)(b)); \
-    case PLAIT_INT64:                                          \
-    case PLAIT_UINT64:                                         \
-        return (vector)((u64_lanes)(a)OPERATOR(u64_lanes)(b)); \
-    case PLAIT_FLOAT64:                                        \
-        return (vector)((f64_lanes)(a)OPERATOR(f64_lanes)(b)); \
-    default:                                                   \
-        return (vector)((f32_lanes)(a)OPERATOR(f32_lanes)(b)); \
-    }
+/* clang-format off */
+#define RETURN_ON_LANES(type, a, OPERATOR, b)                        \
+    do {                                                             \
+        switch (type) {                                              \
+        case PLAIT_INT8:                                             \
+        case PLAIT_UINT8:                                            \
+            return (vector)((u8_lanes)(a) OPERATOR (u8_lanes)(b));   \
+        case PLAIT_INT16:                                            \
+        case PLAIT_UINT16:                                           \
+            return (vector)((u16_lanes)(a) OPERATOR (u16_lanes)(b)); \
+        case PLAIT_INT32:                                            \
+        case PLAIT_UINT32:                                           \
+            return (vector)((u32_lanes)(a) OPERATOR (u32_lanes)(b)); \
+        case PLAIT_INT64:                                            \
+        case PLAIT_UINT64:                                           \
+            return (vector)((u64_lanes)(a) OPERATOR (u64_lanes)(b)); \
+        case PLAIT_FLOAT64:                                          \
+            return (vector)((f64_lanes)(a) OPERATOR (f64_lanes)(b)); \
+        default:                                                     \
+            return (vector)((f32_lanes)(a) OPERATOR (f32_lanes)(b)); \
+        }                                                            \
+    } while (0)
+/* clang-format on */
 
-VECTOR_INLINE vector add(plait_type type, vector a, vector b){RETURN_ON_LANES(type, a, +, b)}
+VECTOR_INLINE vector add(plait_type type, vector a, vector b)
+{
+    RETURN_ON_LANES(type, a, +, b);
+}
 
-VECTOR_INLINE vector multiply(plait_type type, vector a, vector b){RETURN_ON_LANES(type, a, *, b)}
+VECTOR_INLINE vector multiply(plait_type type, vector a, vector b)
+{
+    RETURN_ON_LANES(type, a, *, b);
+}
 
 VECTOR_INLINE vector less(plait_type type, vector a, vector b)
 {
@@ -42,7 +52,7 @@ VECTOR_INLINE vector less(plait_type type, vector a, vector b)
     case PLAIT_INT64:
         return (vector)((i64_lanes)a < (i64_lanes)b);
     default:
-        RETURN_ON_LANES(type, a, <, b)
+        RETURN_ON_LANES(type, a, <, b);
     }
 }
 

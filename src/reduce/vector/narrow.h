@@ -12,12 +12,12 @@
 
 VECTOR_INLINE vector float32_is_nan(vector value)
 {
-    return (vector)((f32_lanes)value != (f32_lanes)value);
+    return (vector)((f32_lanes)value != (f32_lanes)value); /* NOLINT(misc-redundant-expression) */
 }
 
 VECTOR_INLINE vector float64_is_nan(vector value)
 {
-    return (vector)((f64_lanes)value != (f64_lanes)value);
+    return (vector)((f64_lanes)value != (f64_lanes)value); /* NOLINT(misc-redundant-expression) */
 }
 
 VECTOR_INLINE vector float16_is_nan(u16_lanes halves)
