@@ -1,0 +1,44 @@
+if(NOT TARGET plait_command)
+    return()
+endif()
+
+add_library(plait_harness STATIC
+    harness/gpu.c harness/gpu_timer.c harness/harness.c harness/host_timer.c harness/meeting.c
+    harness/names.c harness/options.c harness/pattern.c harness/probe.c harness/report.c
+    harness/report_json.c harness/report_table.c harness/shape.c harness/sweep.c harness/timer.c)
+target_include_directories(plait_harness PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(plait_harness PUBLIC plait_command_common ${CMAKE_DL_LIBS})
+
+add_library(plait_harness_adapter OBJECT libraries/plait_library.c)
+target_link_libraries(plait_harness_adapter PRIVATE plait_harness)
+
+plait_add_program(bench_footprint bench-footprint
+    SOURCES footprint.c USES plait_harness_adapter plait)
+
+# The peers' programs are built only on request, and only for the peers that are installed.
+set(PLAIT_PEERS "" CACHE PATH "Folder with the benchmark's peers: openmpi/, mpich/ and nccl/")
+add_custom_target(bench_programs DEPENDS plait_command bench_footprint)
+
+function(plait_add_peer name library)
+    plait_add_program(bench_${name} bench-${name} ${ARGN} ${PLAIT_PEERS}/${name}/lib/${library})
+    set_target_properties(bench_${name} PROPERTIES EXCLUDE_FROM_ALL ON)
+    target_include_directories(bench_${name} SYSTEM PRIVATE ${PLAIT_PEERS}/${name}/include)
+    # conda's libraries find their own dependencies at run time.
+    target_link_options(bench_${name} PRIVATE LINKER:--allow-shlib-undefined)
+    add_dependencies(bench_programs bench_${name})
+endfunction()
+
+foreach(mpi openmpi mpich)
+    if(PLAIT_PEERS AND EXISTS ${PLAIT_PEERS}/${mpi}/lib/libmpi.so)
+        plait_add_peer(${mpi} libmpi.so SOURCES libraries/mpi_peer.c USES)
+    endif()
+endforeach()
+
+if(PLAIT_PEERS AND EXISTS ${PLAIT_PEERS}/nccl/lib/libnccl.so)
+    find_package(CUDAToolkit)
+    if(CUDAToolkit_FOUND)
+        plait_add_peer(nccl libnccl.so
+            SOURCES libraries/nccl_peer.c USES plait_harness_adapter plait)
+        target_include_directories(bench_nccl SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+    endif()
+endif()

@@ -1,0 +1,55 @@
+/* Where the ranks meet outside the library under test: a few pages that all of them map. So every
+ * library is started, awaited and averaged by the same code, and none pays for another's barrier.
+ */
+#ifndef PLAIT_BENCH_MEETING_H
+#define PLAIT_BENCH_MEETING_H
+
+#include "harness/gpu.h"
+#include "harness/library.h"
+
+#include <sched.h>
+#include <stdatomic.h>
+
+/* What a rank tells the others about itself. */
+typedef struct bench_member {
+    int pid;
+    cpu_set_t cpus;
+    bench_gpu_facts gpu;
+    uint64_t options_digest;
+} bench_member;
+
+typedef struct bench_meeting {
+    struct bench_hall *hall;
+    const bench_library *library;
+    int rank;
+    int ranks;
+    int cpu_count; /* Of all ranks together. */
+    uint64_t timeout_ns;
+    uint64_t barriers;
+    uint64_t released_ns; /* When the latest barrier opened: the same on all ranks. */
+} bench_meeting;
+
+/* `meeting` has its library, rank, ranks and timeout set, and is otherwise zero. */
+plait_status bench_meeting_open(bench_meeting *meeting, const bench_member *self);
+void bench_meeting_close(bench_meeting *meeting);
+
+const bench_member *bench_meeting_member(const bench_meeting *meeting, int rank);
+
+plait_status bench_meeting_barrier(bench_meeting *meeting);
+
+/* A barrier that all ranks leave at one instant, `*start_ns`, as far as each has a core. */
+plait_status bench_meeting_start(bench_meeting *meeting, uint64_t *start_ns);
+
+/* Every rank's value, boiled down. */
+typedef struct bench_tally {
+    double of[BENCH_MOST + 1]; /* By bench_average. */
+    double sum;
+} bench_tally;
+
+/* A barrier after which all ranks have the same tally. */
+plait_status bench_meeting_tally(bench_meeting *meeting, double value, bench_tally *tally);
+
+/* A word that has a cache line to itself and starts as 0, for the probe. */
+_Atomic uint64_t *bench_meeting_ball(const bench_meeting *meeting);
+
+#endif

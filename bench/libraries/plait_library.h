@@ -1,0 +1,12 @@
+/* Plait as the library under test, through its public API alone. */
+#ifndef PLAIT_BENCH_PLAIT_LIBRARY_H
+#define PLAIT_BENCH_PLAIT_LIBRARY_H
+
+#include "harness/library.h"
+
+extern const bench_library bench_plait;
+
+/* Passes on the status of a call into libplait, making its reason that of cli_failure(). */
+plait_status bench_plait_relay(plait_status status);
+
+#endif

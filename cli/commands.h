@@ -1,0 +1,9 @@
+/* The subcommands. Each is a main() whose argv[0] is its own name, and has a row in main.c. */
+#ifndef PLAIT_CLI_COMMANDS_H
+#define PLAIT_CLI_COMMANDS_H
+
+int cli_run(int argc, char **argv);
+int cli_bench(int argc, char **argv);
+int cli_env(int argc, char **argv);
+
+#endif

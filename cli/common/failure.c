@@ -1,0 +1,51 @@
+#include "common/failure.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+static char message[PLAIT_ERROR_BYTES];
+
+/* By way of a copy, since the arguments may point into the previous message. */
+static void keep(const char *format, va_list arguments)
+{
+    char fresh[sizeof message];
+    vsnprintf(fresh, sizeof fresh, format, arguments);
+    memcpy(message, fresh, sizeof message);
+}
+
+void plait_set_error(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    keep(format, arguments);
+    va_end(arguments);
+}
+
+void plait_set_system_error(const char *format, ...)
+{
+    int cause = errno;
+    va_list arguments;
+    va_start(arguments, format);
+    keep(format, arguments);
+    va_end(arguments);
+    plait_set_error("%s: %s", message, strerror(cause));
+}
+
+const char *cli_failure(void)
+{
+    return message;
+}
+
+int cli_report_failure(const char *program)
+{
+    fprintf(stderr, "%s: %s\n", program, message);
+    return CLI_EXIT_FAILED;
+}
+
+int cli_report_misuse(const char *program)
+{
+    fprintf(stderr, "%s: %s\nSee '%s --help'.\n", program, message, program);
+    return CLI_EXIT_USAGE;
+}

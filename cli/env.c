@@ -1,0 +1,175 @@
+/* plait env: the settings as a rank started from this environment would read them. */
+#include "base/settings.h"
+#include "commands.h"
+#include "common/document.h"
+#include "common/parse.h"
+
+#include <getopt.h>
+
+#define PROGRAM "plait env"
+#define FORMAT_VERSION 1
+
+static const char help[] =
+    "Usage: plait env [--json]\n"
+    "\n"
+    "Shows each setting, its value, and the variable that the value came from. Warns of PLAIT_\n"
+    "variables that are no setting. Exits with 1 if a value is bad.\n"
+    "\n"
+    "  --json  Print JSON in place of the table\n";
+
+typedef struct reading {
+    const char *source; /* Null for the default. */
+    bool valid;
+    char value[64];
+    char error[PLAIT_ERROR_BYTES];
+} reading;
+
+static void read_setting(plait_setting setting, reading *found)
+{
+    uint64_t value = 0;
+    found->source = plait_setting_source(setting);
+    found->valid = plait_setting_read(setting, &value) == PLAIT_OK;
+    if (found->valid) {
+        plait_text text = plait_text_start(found->value, sizeof found->value);
+        plait_setting_describe(setting, value, &text);
+    } else {
+        snprintf(found->error, sizeof found->error, "%s", cli_failure());
+    }
+}
+
+static void print_table(const reading *readings)
+{
+    const char *row = "%-24s %-10s %-24s %s\n";
+    printf(row, "SETTING", "VALUE", "FROM", "MEANING");
+    for (int setting = 0; setting < PLAIT_SETTING_COUNT; setting++) {
+        const reading *found = &readings[setting];
+        printf(row, plait_setting_table[setting].name, found->valid ? found->value : "(bad)",
+               found->source != NULL ? found->source : "default",
+               plait_setting_table[setting].help);
+    }
+}
+
+static const char *accepted_values(const plait_setting_info *info)
+{
+    switch (info->kind) {
+    case PLAIT_KIND_CHOICE:
+        return info->choices;
+    case PLAIT_KIND_SWITCH:
+        return "switch";
+    case PLAIT_KIND_COUNT:
+        return "count";
+    default:
+        return "duration";
+    }
+}
+
+static json_t *setting_as_json(const plait_setting_info *info, const reading *found)
+{
+    json_t *entry = json_object();
+    json_object_set_new(entry, "name", cli_json_text(info->name));
+    json_object_set_new(entry, "value", cli_json_text(found->valid ? found->value : NULL));
+    json_object_set_new(entry, "source", cli_json_text(found->source));
+    json_object_set_new(entry, "error", cli_json_text(found->valid ? NULL : found->error));
+    json_object_set_new(entry, "default", cli_json_text(info->fallback));
+    json_object_set_new(entry, "accepts", cli_json_text(accepted_values(info)));
+    json_object_set_new(entry, "alias", cli_json_text(*info->alias != '\0' ? info->alias : NULL));
+    json_object_set_new(entry, "must_agree", json_boolean(info->must_agree));
+    json_object_set_new(entry, "help", cli_json_text(info->help));
+    return entry;
+}
+
+static void list_unknown(const char *name, const char *suggestion, void *list)
+{
+    json_array_append_new(list, json_pack("{s:o, s:o}", "name", cli_json_text(name), "suggestion",
+                                          cli_json_text(suggestion)));
+}
+
+static plait_status print_json(const reading *readings)
+{
+    json_t *settings = json_array();
+    for (int setting = 0; setting < PLAIT_SETTING_COUNT; setting++) {
+        json_array_append_new(settings,
+                              setting_as_json(&plait_setting_table[setting], &readings[setting]));
+    }
+    json_t *unknown = json_array();
+    plait_settings_find_unknown(list_unknown, unknown);
+
+    json_t *document = cli_document_start("plait-env", FORMAT_VERSION);
+    json_object_set_new(document, "settings", settings);
+    json_object_set_new(document, "unknown", unknown);
+    plait_status status = cli_document_write(document, stdout, "standard output");
+    json_decref(document);
+    return status;
+}
+
+static void warn_of_unknown(const char *name, const char *suggestion, void *context)
+{
+    (void)context;
+    if (suggestion != NULL) {
+        fprintf(stderr, PROGRAM ": %s is no setting; did you mean %s?\n", name, suggestion);
+    } else {
+        fprintf(stderr, PROGRAM ": %s is no setting\n", name);
+    }
+}
+
+static int report_problems(const reading *readings)
+{
+    int status = CLI_EXIT_OK;
+    fflush(stdout);
+    plait_settings_find_unknown(warn_of_unknown, NULL);
+    for (int setting = 0; setting < PLAIT_SETTING_COUNT; setting++) {
+        if (!readings[setting].valid) {
+            fprintf(stderr, PROGRAM ": %s\n", readings[setting].error);
+            status = CLI_EXIT_FAILED;
+        }
+    }
+    return status;
+}
+
+static plait_status parse(int argc, char **argv, bool *as_json, bool *wants_help)
+{
+    enum {
+        FLAG_JSON = 256
+    };
+    static const struct option flags[] = {
+        {"json", no_argument, NULL, FLAG_JSON},
+        {"help", no_argument, NULL, 'h'},
+        {NULL, 0, NULL, 0},
+    };
+    for (int flag; (flag = getopt_long(argc, argv, ":h", flags, NULL)) != -1;) {
+        if (flag == FLAG_JSON) {
+            *as_json = true;
+        } else if (flag == 'h') {
+            *wants_help = true;
+        } else {
+            return cli_refuse_flag(flag, argv);
+        }
+    }
+    if (optind < argc) {
+        return plait_fail(PLAIT_ERR_ARGUMENT, "unexpected argument \"%s\"", argv[optind]);
+    }
+    return PLAIT_OK;
+}
+
+int cli_env(int argc, char **argv)
+{
+    bool as_json = false;
+    bool wants_help = false;
+    if (parse(argc, argv, &as_json, &wants_help) != PLAIT_OK) {
+        return cli_report_misuse(PROGRAM);
+    }
+    if (wants_help) {
+        fputs(help, stdout);
+        return CLI_EXIT_OK;
+    }
+    reading readings[PLAIT_SETTING_COUNT];
+    for (int setting = 0; setting < PLAIT_SETTING_COUNT; setting++) {
+        read_setting((plait_setting)setting, &readings[setting]);
+    }
+    if (!as_json) {
+        print_table(readings);
+    } else if (print_json(readings) != PLAIT_OK) {
+        return cli_report_failure(PROGRAM);
+    }
+    return report_problems(readings);
+}

@@ -1,0 +1,240 @@
+#include "launch/keeper.h"
+
+#include "base/text.h"
+#include "launch/orphans.h"
+#include "launch/rank.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+/* From the launcher; the value is the signal to pass on, negated if the ranks have it already. */
+#define SIGNAL_RELAYED SIGRTMIN
+#define SIGNAL_LAUNCHER_DIED (SIGRTMIN + 1)
+
+/* What the ranks left running has this long between SIGTERM and SIGKILL. */
+#define LEFTOVER_GRACE_NS PLAIT_SECOND
+
+/* A job only moves forward through these; each of the middle two lasts for the grace period. */
+typedef enum job_phase {
+    PHASE_RUNNING,
+    PHASE_REPORTING, /* A rank has failed, and the others may say what they saw. */
+    PHASE_ENDING,    /* The ranks were asked to end. */
+    PHASE_KILLED
+} job_phase;
+
+typedef struct job_state {
+    const launch_plan *plan;
+    pid_t pids[LAUNCH_MOST_RANKS];
+    bool running[LAUNCH_MOST_RANKS];
+    int running_count;
+    job_phase phase;
+    uint64_t phase_end_ns;
+    int interrupts;
+    int exit_status;
+} job_state;
+
+void keeper_add_signals(sigset_t *set)
+{
+    sigaddset(set, SIGNAL_RELAYED);
+    sigaddset(set, SIGNAL_LAUNCHER_DIED);
+    /* A message to a closed pipe must not end the one who cleans up. */
+    sigaddset(set, SIGPIPE);
+}
+
+void keeper_tell(pid_t keeper, int number, bool ranks_have_it)
+{
+    sigqueue(keeper, SIGNAL_RELAYED, (union sigval){.sival_int = ranks_have_it ? -number : number});
+}
+
+static void signal_ranks(const job_state *job, int number)
+{
+    for (int rank = 0; rank < job->plan->ranks; rank++) {
+        if (job->running[rank]) {
+            kill(job->pids[rank], number);
+        }
+    }
+}
+
+static void enter(job_state *job, job_phase phase)
+{
+    if (phase <= job->phase) {
+        return;
+    }
+    job->phase = phase;
+    job->phase_end_ns = plait_now_ns() + job->plan->grace_ns;
+    if (phase == PHASE_ENDING) {
+        /* A stopped rank would never act on the request. */
+        signal_ranks(job, SIGCONT);
+    } else if (phase == PHASE_KILLED) {
+        signal_ranks(job, SIGKILL);
+    }
+}
+
+static void announce(const job_state *job, const char *action)
+{
+    char buffer[256];
+    plait_text ranks = plait_text_start(buffer, sizeof buffer);
+    plait_text_add_ranks(&ranks, job->running, job->plan->ranks);
+    fprintf(stderr, "%s: %s %s, still running after %g s\n", job->plan->program, action, buffer,
+            plait_ns_to_seconds(job->plan->grace_ns));
+}
+
+static void on_grace_over(job_state *job)
+{
+    if (job->phase == PHASE_REPORTING) {
+        announce(job, "ending");
+        signal_ranks(job, SIGTERM);
+        enter(job, PHASE_ENDING);
+    } else {
+        announce(job, "killing");
+        enter(job, PHASE_KILLED);
+    }
+}
+
+static void on_relayed_signal(job_state *job, int value)
+{
+    int number = value < 0 ? -value : value;
+    if (value > 0) {
+        signal_ranks(job, number);
+    }
+    if (number != SIGUSR1 && number != SIGUSR2) {
+        job->interrupts += number == SIGINT;
+        enter(job, job->interrupts > 1 ? PHASE_KILLED : PHASE_ENDING);
+    }
+}
+
+static void report_first_failure(const job_state *job, int rank, int status)
+{
+    char how[128];
+    if (WIFSIGNALED(status)) {
+        snprintf(how, sizeof how, "killed by signal %d (%s)", WTERMSIG(status),
+                 strsignal(WTERMSIG(status)));
+    } else {
+        snprintf(how, sizeof how, "exit status %d", WEXITSTATUS(status));
+    }
+    fprintf(stderr, "%s: rank %d (pid %d) failed first: %s\n", job->plan->program, rank,
+            job->pids[rank], how);
+}
+
+static void on_rank_end(job_state *job, int rank, int status)
+{
+    job->running[rank] = false;
+    job->running_count--;
+    int code = WIFSIGNALED(status) ? LAUNCH_EXIT_SIGNAL + WTERMSIG(status) : WEXITSTATUS(status);
+    if (code == 0 || job->exit_status != 0) {
+        return;
+    }
+    job->exit_status = code;
+    /* A rank that ends because it was asked to is not at fault. */
+    if (job->phase == PHASE_RUNNING) {
+        report_first_failure(job, rank, status);
+        enter(job, PHASE_REPORTING);
+    }
+}
+
+/* `which` is as for waitpid(). Returns whether a child had ended. */
+static bool reap(job_state *job, pid_t which)
+{
+    int status = 0;
+    pid_t pid = waitpid(which, &status, WNOHANG);
+    for (int rank = 0; pid > 0 && rank < job->plan->ranks; rank++) {
+        if (job->running[rank] && job->pids[rank] == pid) {
+            on_rank_end(job, rank, status);
+        }
+    }
+    return pid > 0;
+}
+
+/* waitpid() yields children by age, but a pending SIGCHLD names the one that ended first. */
+static void reap_all(job_state *job, pid_t first)
+{
+    if (first > 0) {
+        reap(job, first);
+    }
+    while (reap(job, -1)) {
+    }
+}
+
+static int next_signal(const job_state *job, siginfo_t *info)
+{
+    sigset_t awaited;
+    sigemptyset(&awaited);
+    sigaddset(&awaited, SIGCHLD);
+    sigaddset(&awaited, SIGNAL_RELAYED);
+    sigaddset(&awaited, SIGNAL_LAUNCHER_DIED);
+    if (job->phase == PHASE_RUNNING || job->phase == PHASE_KILLED) {
+        return sigwaitinfo(&awaited, info);
+    }
+    uint64_t now = plait_now_ns();
+    struct timespec left = plait_timespec(job->phase_end_ns > now ? job->phase_end_ns - now : 0);
+    return sigtimedwait(&awaited, info, &left);
+}
+
+/* The keeper is in the terminal's group too, and may learn of Ctrl-C before the launcher tells. */
+static void notice_interrupt(job_state *job)
+{
+    sigset_t pending;
+    if (sigpending(&pending) == 0 && sigismember(&pending, SIGINT) == 1) {
+        enter(job, PHASE_ENDING);
+    }
+}
+
+static void supervise(job_state *job)
+{
+    while (job->running_count > 0) {
+        siginfo_t info;
+        int number = next_signal(job, &info);
+        if (number == SIGCHLD) {
+            notice_interrupt(job);
+            reap_all(job, info.si_pid);
+        } else if (number == SIGNAL_RELAYED) {
+            on_relayed_signal(job, info.si_value.sival_int);
+        } else if (number == SIGNAL_LAUNCHER_DIED) {
+            enter(job, PHASE_KILLED);
+        } else if (job->phase != PHASE_RUNNING && job->phase != PHASE_KILLED &&
+                   plait_now_ns() >= job->phase_end_ns) {
+            on_grace_over(job);
+        }
+    }
+}
+
+/* Returns 0, or the exit status for why not all were started. */
+static int start_ranks(job_state *job, const sigset_t *users_mask)
+{
+    rank_setup setup;
+    if (rank_setup_open(job->plan, users_mask, &setup) != PLAIT_OK) {
+        return LAUNCH_EXIT_OWN_FAILURE;
+    }
+    int status = 0;
+    for (int rank = 0; status == 0 && rank < job->plan->ranks; rank++) {
+        status = rank_start(&setup, rank, &job->pids[rank]);
+        job->running[rank] = status == 0;
+        job->running_count += status == 0;
+    }
+    rank_setup_close(&setup);
+    return status;
+}
+
+int keeper_run(const launch_plan *plan, pid_t launcher, const sigset_t *users_mask)
+{
+    prctl(PR_SET_PDEATHSIG, SIGNAL_LAUNCHER_DIED);
+    if (getppid() != launcher) {
+        return LAUNCH_EXIT_OWN_FAILURE;
+    }
+    orphans_adopt();
+    /* No SIGCHLD for a rank that merely stops: it would hide which rank ended first. */
+    sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL, .sa_flags = SA_NOCLDSTOP}, NULL);
+
+    job_state job = {.plan = plan};
+    job.exit_status = start_ranks(&job, users_mask);
+    if (job.exit_status != 0) {
+        cli_report_failure(plan->program);
+        enter(&job, PHASE_KILLED);
+    }
+    supervise(&job);
+    orphans_end(job.phase == PHASE_KILLED ? 0 : LEFTOVER_GRACE_NS);
+    return job.exit_status;
+}
