@@ -7,10 +7,17 @@ function(plait_layer name)
 endfunction()
 
 plait_layer(plait_base
-    SOURCES base/error.c base/log.c base/settings.c base/text.c base/types.c
+    SOURCES base/error.c base/log.c base/settings.c base/socket.c base/system.c base/text.c
+        base/types.c
     USES Threads::Threads)
-foreach(part reduce engine/cuda)
-    if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${part}/CMakeLists.txt)
-        add_subdirectory(${part})
-    endif()
-endforeach()
+add_subdirectory(reduce)
+plait_layer(plait_diagnose SOURCES diagnose/mismatch.c USES plait_base)
+plait_layer(plait_link
+    SOURCES link/shm/arena.c link/shm/distance.c link/shm/handout.c link/shm/outbox.c
+        link/shm/peer.c link/shm/view.c
+    USES plait_base)
+plait_layer(plait_progress SOURCES progress/lane.c progress/thread.c USES plait_link)
+plait_layer(plait_control
+    SOURCES control/examine.c control/failure.c control/membership.c control/registry.c
+    USES plait_diagnose plait_link)
+add_subdirectory(engine/cuda)

@@ -12,6 +12,9 @@ typedef struct plait_testimony {
     plait_signature signature;
 } plait_testimony;
 
+/* Such as "allreduce". */
+const char *plait_collective_name(plait_collective collective);
+
 /* Adds a call as "allreduce(1000 x int32, sum)". */
 void plait_describe_call(plait_text *text, const plait_signature *signature);
 

@@ -5,14 +5,13 @@
 #include "base/settings.h"
 #include "control/watch.h"
 
-#define PLAIT_MAX_RANKS 1024
-
 typedef struct plait_team {
     int rank;
     int size;
     const uint64_t *process_ids; /* Of each rank; see link/shm/handout.h. */
     plait_settings settings;
     uint64_t timeout_ns;
+    bool crowded; /* The job has more ranks than cores. The same on all ranks. */
     plait_watch *watch;
 
     /* For set-up: a blocking all-gather of `bytes` from each rank, in host memory. It returns an

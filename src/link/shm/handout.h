@@ -18,4 +18,8 @@ void plait_handout_withdraw(uint64_t key);
  * copy is close-on-exec. PLAIT_ERR_DEAD: the process is gone. PLAIT_ERR_USAGE: no such key. */
 plait_status plait_handout_fetch(uint64_t process_id, uint64_t key, uint64_t deadline_ns, int *fd);
 
+/* For the control thread: opens the socket, and answers the fetches that wait on it. */
+plait_status plait_handout_listen(int *listener);
+void plait_handout_serve(int listener);
+
 #endif

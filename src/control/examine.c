@@ -1,0 +1,105 @@
+/* What the control thread looks for at each tick. */
+#include "control/board.h"
+
+/* How long ranks that have yet to make a differing call are waited for. */
+#define LATE_RANK_GRACE_NS (500 * PLAIT_MS)
+
+/* A process may end abruptly and still have done its part. Calls get this long to finish. */
+#define KILLED_GRACE_NS (200 * PLAIT_MS)
+
+static uint64_t first_difference(const plait_watch *watch)
+{
+    uint64_t first = 0;
+    for (int rank = 0; rank < watch->size; rank++) {
+        uint64_t number = plait_record_first_difference(&watch->board->host_calls,
+                                                        &watch->members[rank].board->host_calls);
+        if (number != 0 && (first == 0 || number < first)) {
+            first = number;
+        }
+    }
+    return first;
+}
+
+/* Returns whether every rank that can still testify has. */
+static bool gather_testimony(const plait_watch *watch, uint64_t number, plait_testimony *calls)
+{
+    bool complete = true;
+    for (int rank = 0; rank < watch->size; rank++) {
+        const plait_member *member = &watch->members[rank];
+        plait_entry entry = {0};
+        calls[rank].known = plait_record_read(&member->board->host_calls, number, &entry);
+        calls[rank].signature = entry.signature;
+        complete = complete && (calls[rank].known || plait_member_is_gone(member));
+    }
+    return complete;
+}
+
+bool plait_watch_compare_calls(plait_watch *watch, uint64_t now_ns, bool final)
+{
+    static plait_testimony calls[PLAIT_MAX_RANKS]; /* Under the registry's mutex. */
+    uint64_t number = first_difference(watch);
+    if (number == 0) {
+        return false;
+    }
+    if (watch->differing_since_ns == 0) {
+        watch->differing_since_ns = now_ns;
+    }
+    bool complete = gather_testimony(watch, number, calls);
+    if (complete || final || now_ns - watch->differing_since_ns >= LATE_RANK_GRACE_NS) {
+        plait_watch_fail_mismatch(watch, "host", number, calls);
+    }
+    return true;
+}
+
+/* A rank that is gone without having finished a call that this one has started; else -1. */
+static int find_deserter(const plait_watch *watch)
+{
+    uint64_t started = plait_record_started(&watch->board->host_calls);
+    for (int rank = 0; rank < watch->size; rank++) {
+        const plait_member *member = &watch->members[rank];
+        if (plait_member_is_gone(member) &&
+            plait_record_finished(&member->board->host_calls) < started) {
+            return rank;
+        }
+    }
+    return -1;
+}
+
+static void note_killed_ranks(plait_watch *watch, uint64_t now_ns)
+{
+    for (int rank = 0; rank < watch->size; rank++) {
+        plait_member *member = &watch->members[rank];
+        if (atomic_load(&member->killed_since_ns) == 0 && plait_member_was_killed(member)) {
+            atomic_store(&member->killed_since_ns, now_ns);
+        }
+    }
+}
+
+/* A rank that met a failure or a mismatch may have left because of it, so those come first. */
+void plait_watch_examine(plait_watch *watch, uint64_t now_ns)
+{
+    note_killed_ranks(watch, now_ns);
+    int deserter = find_deserter(watch);
+    if (plait_watch_adopt_failure(watch) || plait_watch_compare_calls(watch, now_ns, false)) {
+        return;
+    }
+    if (deserter >= 0) {
+        plait_watch_fail_gone(watch, deserter);
+    }
+}
+
+bool plait_watch_is_gone(plait_watch *watch, int rank)
+{
+    return plait_member_is_gone(&watch->members[rank]);
+}
+
+int plait_watch_killed_rank(plait_watch *watch)
+{
+    for (int rank = 0; rank < watch->size; rank++) {
+        uint64_t since_ns = atomic_load(&watch->members[rank].killed_since_ns);
+        if (since_ns != 0 && plait_now_ns() - since_ns >= KILLED_GRACE_NS) {
+            return rank;
+        }
+    }
+    return -1;
+}

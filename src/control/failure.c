@@ -1,0 +1,184 @@
+/* Failing a communicator, and the verdict that goes with each way to fail. */
+#include "control/board.h"
+
+#include "base/log.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+typedef struct verdict {
+    const char *kind;
+    int rank;
+    const char *advice;
+    bool about_process; /* It is the same for every communicator that the rank was in. */
+} verdict;
+
+static bool has_failed(const plait_board *board)
+{
+    return atomic_load(&board->failure) != PLAIT_OK;
+}
+
+plait_status plait_watch_status(plait_watch *watch)
+{
+    if (!has_failed(watch->board)) {
+        return PLAIT_OK;
+    }
+    /* The caller may end the process next, so the verdict must be out. */
+    pthread_mutex_lock(&watch->failing);
+    pthread_mutex_unlock(&watch->failing);
+    return plait_fail(atomic_load(&watch->board->failure), "%s", watch->board->failure_text);
+}
+
+/* Several ranks may reach a verdict at once. The first to claim it prints it. */
+static bool claim(const plait_watch *watch, const verdict *reached)
+{
+    if (reached->about_process) {
+        return !atomic_exchange(&watch->members[reached->rank].peer->porch->death_reported, true);
+    }
+    uint64_t incident = plait_watch_identity(watch);
+    return atomic_exchange(&watch->members[0].peer->porch->last_incident, incident) != incident;
+}
+
+static void print(const plait_watch *watch, const verdict *reached, const char *evidence)
+{
+    const plait_peer_address *process = &watch->members[reached->rank].peer->address;
+    plait_log(PLAIT_LOG_WARN, "verdict %s: rank %d (host %.64s, pid %d): %s. %s.", reached->kind,
+              reached->rank, process->host, process->pid, evidence, reached->advice);
+}
+
+/* `reached` may be null. `text` need not end within PLAIT_ERROR_BYTES. */
+static plait_status post(plait_watch *watch, plait_status status, const char *text,
+                         const verdict *reached)
+{
+    plait_board *board = watch->board;
+    pthread_mutex_lock(&watch->failing);
+    if (!has_failed(board)) {
+        snprintf(board->failure_text, PLAIT_ERROR_BYTES, "%.*s", PLAIT_ERROR_BYTES - 1, text);
+        atomic_store(&board->failure, status);
+        plait_doorbell_ring(&plait_arena_porch()->doorbell);
+        if (reached != NULL && claim(watch, reached)) {
+            print(watch, reached, board->failure_text);
+        }
+    }
+    pthread_mutex_unlock(&watch->failing);
+    return plait_watch_status(watch);
+}
+
+bool plait_watch_adopt_failure(plait_watch *watch)
+{
+    for (int rank = 0; rank < watch->size && !has_failed(watch->board); rank++) {
+        const plait_board *board = watch->members[rank].board;
+        if (board != NULL && has_failed(board)) {
+            post(watch, atomic_load(&board->failure), board->failure_text, NULL);
+        }
+    }
+    return has_failed(watch->board);
+}
+
+/* A failure that some rank has posted already is the cause of whatever this one has met. */
+static plait_status conclude(plait_watch *watch, plait_status status, const char *text,
+                             const verdict *reached)
+{
+    plait_watch_adopt_failure(watch);
+    return post(watch, status, text, reached);
+}
+
+plait_status plait_watch_fail(plait_watch *watch, plait_status status)
+{
+    plait_set_error("rank %d: %s", watch->rank, plait_last_error());
+    return post(watch, status, plait_last_error(), NULL);
+}
+
+plait_status plait_watch_abort(plait_watch *watch)
+{
+    plait_set_error("rank %d aborted the communicator", watch->rank);
+    return post(watch, PLAIT_ERR_ABORTED, plait_last_error(), NULL);
+}
+
+plait_status plait_watch_fail_mismatch(plait_watch *watch, const char *lane_name, uint64_t number,
+                                       const plait_testimony *calls)
+{
+    char buffer[PLAIT_ERROR_BYTES];
+    plait_text text = plait_text_start(buffer, sizeof buffer);
+    plait_describe_mismatch(&text, calls, watch->size);
+    plait_text_add(&text, ", in %s call %" PRIu64, lane_name, number);
+    verdict reached = {"mismatch", plait_odd_rank(calls, watch->size),
+                       "Make every rank call the same collectives in the same order", false};
+    return conclude(watch, PLAIT_ERR_MISMATCH, buffer, reached.rank >= 0 ? &reached : NULL);
+}
+
+plait_status plait_watch_fail_message(plait_watch *watch, const plait_message_mismatch *mismatch)
+{
+    char buffer[PLAIT_ERROR_BYTES];
+    plait_text text = plait_text_start(buffer, sizeof buffer);
+    plait_describe_message_mismatch(&text, mismatch);
+    verdict reached = {"mismatch", mismatch->receiver.rank,
+                       "Make each receive expect what its sender sends", false};
+    return conclude(watch, PLAIT_ERR_MISMATCH, buffer, &reached);
+}
+
+static int find_cause_of_leaving(const plait_watch *watch, int gone)
+{
+    for (int i = 0; i < watch->size; i++) {
+        int rank = (gone + i) % watch->size;
+        if (plait_member_was_killed(&watch->members[rank])) {
+            return rank;
+        }
+    }
+    return gone;
+}
+
+plait_status plait_watch_fail_gone(plait_watch *watch, int rank)
+{
+    verdict reached = {.kind = "dead", .rank = find_cause_of_leaving(watch, rank)};
+    const plait_member *member = &watch->members[reached.rank];
+    const char *fate = "exited while others still needed it";
+    reached.advice = "Look in its output for why it stopped early";
+    reached.about_process = !plait_member_has_left(member);
+    if (!reached.about_process) {
+        fate = "destroyed the communicator while others still needed it";
+    } else if (plait_member_was_killed(member)) {
+        fate = "was killed or crashed";
+        reached.advice = "Look in its output, and in the kernel's log for an out-of-memory kill";
+    }
+    char text[PLAIT_ERROR_BYTES];
+    snprintf(text, sizeof text, "rank %d (pid %d) %s", reached.rank, member->peer->address.pid,
+             fate);
+    return conclude(watch, PLAIT_ERR_DEAD, text, &reached);
+}
+
+/* Adds the ranks that have yet to start this rank's latest collective. Returns the first, or -1. */
+static int describe_absent(plait_text *text, const plait_watch *watch)
+{
+    uint64_t number = plait_record_started(&watch->board->host_calls);
+    bool absent[PLAIT_MAX_RANKS];
+    int first = -1;
+    for (int rank = watch->size - 1; rank >= 0; rank--) {
+        absent[rank] = plait_record_started(&watch->members[rank].board->host_calls) < number;
+        first = absent[rank] ? rank : first;
+    }
+    if (first >= 0) {
+        plait_text_add(text, ": ");
+        plait_text_add_ranks(text, absent, watch->size);
+        plait_text_add(text, " did not arrive at host call %" PRIu64, number);
+    }
+    return first;
+}
+
+plait_status plait_watch_fail_deadline(plait_watch *watch, const plait_signature *call, int awaited,
+                                       uint64_t waited_ns)
+{
+    char buffer[PLAIT_ERROR_BYTES];
+    plait_text text = plait_text_start(buffer, sizeof buffer);
+    plait_describe_call(&text, call);
+    plait_text_add(&text, " timed out after %g s on rank %d", plait_ns_to_seconds(waited_ns),
+                   watch->rank);
+    verdict reached = {"absent", -1, "See what it is doing instead, or raise PLAIT_TIMEOUT", false};
+    if (!plait_collective_is_transfer(call->collective)) {
+        reached.rank = describe_absent(&text, watch);
+    }
+    if (reached.rank < 0 && awaited >= 0) {
+        plait_text_add(&text, ", waiting for rank %d", awaited);
+    }
+    return conclude(watch, PLAIT_ERR_TIMEOUT, buffer, reached.rank >= 0 ? &reached : NULL);
+}

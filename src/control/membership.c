@@ -1,0 +1,126 @@
+#include "control/board.h"
+
+#include "base/system.h"
+#include "control/registry.h"
+
+#include <stdlib.h>
+
+plait_status plait_watch_open(int rank, int size, size_t room_bytes, plait_watch **watch)
+{
+    PLAIT_TRY(plait_arena_open());
+    PLAIT_TRY(plait_registry_start());
+    plait_registry_sweep();
+    plait_watch *made = calloc(1, sizeof *made + (size_t)size * sizeof(plait_member));
+    if (made == NULL) {
+        return plait_fail_memory("a communicator");
+    }
+    plait_extent extent;
+    plait_status status =
+        plait_arena_alloc(sizeof(plait_board) + room_bytes, PLAIT_FOR_LIBRARY, &extent);
+    if (status != PLAIT_OK) {
+        free(made);
+        return status;
+    }
+    made->rank = rank;
+    made->size = size;
+    made->board = extent.start;
+    made->address.offset = extent.offset;
+    made->address.token = plait_random_id();
+    plait_peer_own_address(&made->address.process);
+    pthread_mutex_init(&made->failing, NULL);
+    atomic_store(&made->board->token, made->address.token);
+    plait_registry_add(made);
+    *watch = made;
+    return PLAIT_OK;
+}
+
+const plait_board_address *plait_watch_address(const plait_watch *watch)
+{
+    return &watch->address;
+}
+
+static plait_status attach_member(plait_member *member, const plait_board_address *address,
+                                  uint64_t deadline_ns)
+{
+    PLAIT_TRY(plait_peer_get(&address->process, deadline_ns, &member->peer));
+    member->token = address->token;
+    member->board = plait_view_at(member->peer->view, address->offset);
+    return member->board != NULL ? PLAIT_OK : PLAIT_ERR_MEMORY;
+}
+
+plait_status plait_watch_attach(plait_watch *watch, const plait_board_address *addresses,
+                                uint64_t deadline_ns)
+{
+    /* Each rank starts with itself, so that they do not all ask the same process at once. */
+    for (int i = 0; i < watch->size; i++) {
+        int rank = (watch->rank + i) % watch->size;
+        plait_status status = attach_member(&watch->members[rank], &addresses[rank], deadline_ns);
+        if (status != PLAIT_OK) {
+            plait_set_error("cannot share memory with rank %d (pid %d): %s", rank,
+                            addresses[rank].process.pid, plait_last_error());
+            return plait_watch_adopt_failure(watch) ? plait_watch_status(watch)
+                                                    : plait_watch_fail(watch, status);
+        }
+    }
+    atomic_store(&watch->attached, true);
+    return PLAIT_OK;
+}
+
+void plait_watch_leave(plait_watch *watch)
+{
+    plait_registry_lock();
+    uint64_t now_ns = plait_now_ns();
+    if (atomic_load(&watch->attached)) {
+        plait_watch_compare_calls(watch, now_ns, true);
+    }
+    watch->left_ns = now_ns;
+    atomic_store(&watch->board->token, 0);
+    plait_registry_unlock();
+}
+
+void plait_watch_close(plait_watch *watch, plait_watch_dispose *dispose, void *context)
+{
+    plait_registry_lock();
+    watch->dispose = dispose;
+    watch->dispose_context = context;
+    plait_registry_unlock();
+    plait_registry_sweep();
+}
+
+void plait_watch_set_hook(plait_watch *watch, plait_watch_hook *hook, void *context)
+{
+    plait_registry_lock();
+    watch->hook = hook;
+    watch->hook_context = context;
+    plait_registry_unlock();
+}
+
+uint64_t plait_watch_identity(const plait_watch *watch)
+{
+    return watch->members[0].token;
+}
+
+plait_peer *plait_watch_peer(const plait_watch *watch, int rank)
+{
+    return watch->members[rank].peer;
+}
+
+const void *plait_watch_room_of(const plait_watch *watch, int rank)
+{
+    return watch->members[rank].board + 1;
+}
+
+void *plait_watch_own_room(const plait_watch *watch)
+{
+    return watch->board + 1;
+}
+
+plait_record *plait_watch_host_calls(const plait_watch *watch)
+{
+    return &watch->board->host_calls;
+}
+
+const _Atomic plait_status *plait_watch_alarm_of(const plait_watch *watch, int rank)
+{
+    return &watch->members[rank].board->failure;
+}

@@ -1,0 +1,177 @@
+#include "link/shm/outbox.h"
+
+#include "base/error.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+
+/* Up to here each thread gets rings of its own, so that threads do not take each other's in turn.
+ */
+#define BUDGET_BYTES (8 * PLAIT_MIB)
+
+typedef struct ring {
+    struct ring *next;
+    plait_extent extent;
+    size_t capacity;
+    plait_outbox *holder; /* Null if free. */
+    pthread_t thread;     /* That took it last. */
+} ring;
+
+static struct ring_pool {
+    pthread_mutex_t mutex;
+    ring *first;
+    size_t bytes;
+} pool = {.mutex = PTHREAD_MUTEX_INITIALIZER};
+
+static void forget_in_child(void)
+{
+    pool = (struct ring_pool){.mutex = PTHREAD_MUTEX_INITIALIZER};
+}
+
+__attribute__((constructor)) static void watch_forks(void)
+{
+    pthread_atfork(NULL, NULL, forget_in_child);
+}
+
+static uint64_t oldest_mark(const plait_channel *channel)
+{
+    if (channel->acknowledged == channel->sent) {
+        return UINT64_MAX;
+    }
+    return channel->outbox_marks[channel->acknowledged % PLAIT_CHANNEL_DEPTH];
+}
+
+static uint64_t find_tail(plait_outbox *outbox)
+{
+    uint64_t tail = outbox->head;
+    for (int i = 0; i < outbox->channel_count; i++) {
+        plait_channel *channel = &outbox->channels[i];
+        if (!plait_channel_is_drained(channel)) {
+            tail = plait_min(tail, oldest_mark(channel));
+        }
+    }
+    return tail;
+}
+
+int plait_outbox_laggard(const plait_outbox *outbox)
+{
+    int laggard = -1;
+    uint64_t oldest = UINT64_MAX;
+    for (int i = 0; i < outbox->channel_count; i++) {
+        if (oldest_mark(&outbox->channels[i]) < oldest) {
+            oldest = oldest_mark(&outbox->channels[i]);
+            laggard = i;
+        }
+    }
+    return laggard;
+}
+
+/* Takes a ring from its holder, if that is idle. The taker holds its own guard. */
+static bool dispossess(ring *wanted, const plait_outbox *taker)
+{
+    plait_outbox *holder = wanted->holder;
+    bool guarded = holder->guard == taker->guard;
+    if (!guarded && !plait_lock_try(holder->guard)) {
+        return false;
+    }
+    bool idle = find_tail(holder) == holder->head;
+    if (idle) {
+        holder->ring.start = NULL;
+        holder->limit = 0;
+    }
+    if (!guarded) {
+        plait_lock_give(holder->guard);
+    }
+    return idle;
+}
+
+static ring *find_free(size_t capacity)
+{
+    ring *candidate = pool.first;
+    while (candidate != NULL && (candidate->capacity != capacity || candidate->holder != NULL)) {
+        candidate = candidate->next;
+    }
+    return candidate;
+}
+
+static ring *find_idle(const plait_outbox *taker)
+{
+    bool any_thread = pool.bytes + taker->capacity > BUDGET_BYTES;
+    for (ring *candidate = pool.first; candidate != NULL; candidate = candidate->next) {
+        bool allowed = any_thread || pthread_equal(candidate->thread, pthread_self());
+        if (allowed && candidate->capacity == taker->capacity && dispossess(candidate, taker)) {
+            return candidate;
+        }
+    }
+    return NULL;
+}
+
+static plait_status add_ring(size_t capacity, ring **added)
+{
+    ring *made = calloc(1, sizeof *made);
+    if (made == NULL) {
+        return plait_fail_memory("an outbox");
+    }
+    plait_status status = plait_arena_alloc(capacity, PLAIT_FOR_LIBRARY, &made->extent);
+    if (status != PLAIT_OK) {
+        free(made);
+        return status;
+    }
+    made->capacity = capacity;
+    made->next = pool.first;
+    pool.first = made;
+    pool.bytes += capacity;
+    *added = made;
+    return PLAIT_OK;
+}
+
+static plait_status take_ring(plait_outbox *outbox)
+{
+    pthread_mutex_lock(&pool.mutex);
+    ring *taken = find_free(outbox->capacity);
+    if (taken == NULL) {
+        taken = find_idle(outbox);
+    }
+    plait_status status = taken == NULL ? add_ring(outbox->capacity, &taken) : PLAIT_OK;
+    if (status == PLAIT_OK) {
+        taken->holder = outbox;
+        taken->thread = pthread_self();
+        outbox->ring = taken->extent;
+    }
+    pthread_mutex_unlock(&pool.mutex);
+    return status;
+}
+
+plait_status plait_outbox_make_room(plait_outbox *outbox)
+{
+    if (outbox->ring.start == NULL) {
+        PLAIT_TRY(take_ring(outbox));
+    }
+    outbox->limit = find_tail(outbox) + outbox->capacity;
+    return PLAIT_OK;
+}
+
+static void remove_ring(ring **link)
+{
+    ring *removed = *link;
+    *link = removed->next;
+    pool.bytes -= removed->capacity;
+    plait_arena_free(removed->extent.start, PLAIT_FOR_LIBRARY);
+    free(removed);
+}
+
+void plait_outbox_close(plait_outbox *outbox)
+{
+    pthread_mutex_lock(&pool.mutex);
+    ring **link = &pool.first;
+    while (*link != NULL && (*link)->holder != outbox) {
+        link = &(*link)->next;
+    }
+    if (*link != NULL) {
+        (*link)->holder = NULL;
+        if (pool.bytes > BUDGET_BYTES) {
+            remove_ring(link);
+        }
+    }
+    pthread_mutex_unlock(&pool.mutex);
+}

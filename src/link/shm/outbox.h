@@ -1,0 +1,65 @@
+/* Where a rank stages payload that does not fit in a cell: a ring of bytes in its arena.
+ *
+ * Each message notes where the ring's head stood when it was written, its *mark*. All that lies
+ * before the earliest mark among unreleased messages is free again.
+ *
+ * Rings belong to the process. An outbox takes one when it first needs it, and may lose it to
+ * another outbox whenever all its messages are released, so an idle communicator holds none. */
+#ifndef PLAIT_LINK_SHM_OUTBOX_H
+#define PLAIT_LINK_SHM_OUTBOX_H
+
+#include "link/shm/channel.h"
+
+typedef struct plait_outbox {
+    /* Set by the user, who zeroes the rest. */
+    plait_lock *guard; /* Held for any use of the outbox or its channels. */
+    plait_channel *channels;
+    int channel_count;
+    size_t capacity; /* A power of two. */
+
+    plait_extent ring; /* `start` is null without one. */
+    uint64_t head;     /* Bytes ever claimed or skipped. */
+    uint64_t limit;    /* The head may go this far without asking peers. */
+} plait_outbox;
+
+typedef struct plait_claim {
+    void *start; /* Null: there is no room until peers release more. */
+    uint64_t offset;
+    uint64_t mark;
+} plait_claim;
+
+/* Gets a ring if need be, and moves `limit` as far as the peers allow. */
+plait_status plait_outbox_make_room(plait_outbox *outbox);
+
+/* Claims up to a quarter of the capacity. The message must be published before the guard is given
+ * up. */
+static inline plait_status plait_outbox_claim(plait_outbox *outbox, size_t bytes,
+                                              plait_claim *claim)
+{
+    size_t rounded = plait_round_up(bytes, 2 * PLAIT_LINE_BYTES);
+    uint64_t start = outbox->head;
+    size_t position = start & (outbox->capacity - 1);
+    if (position + rounded > outbox->capacity) {
+        start += outbox->capacity - position;
+        position = 0;
+    }
+    if (PLAIT_UNLIKELY(start + rounded > outbox->limit)) {
+        plait_status status = plait_outbox_make_room(outbox);
+        if (status != PLAIT_OK || start + rounded > outbox->limit) {
+            claim->start = NULL;
+            return status;
+        }
+    }
+    outbox->head = start + rounded;
+    *claim =
+        (plait_claim){(char *)outbox->ring.start + position, outbox->ring.offset + position, start};
+    return PLAIT_OK;
+}
+
+/* A peer that keeps the oldest message in the ring, or -1. */
+int plait_outbox_laggard(const plait_outbox *outbox);
+
+/* Gives the ring back. No peer reads it any more, and the caller does not hold the guard. */
+void plait_outbox_close(plait_outbox *outbox);
+
+#endif

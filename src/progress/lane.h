@@ -1,0 +1,99 @@
+/* Who drives the links. An engine queues *tasks* on a lane and supplies the function that moves
+ * them on. A caller that waits for a task drives its lane; lanes that no caller attends are driven
+ * by one thread a process, which starts with the first task that is left alone. */
+#ifndef PLAIT_PROGRESS_LANE_H
+#define PLAIT_PROGRESS_LANE_H
+
+#include "base/sync.h"
+#include "plait.h"
+
+typedef struct plait_lane plait_lane;
+
+/* Both are called with the lane's lock held, and never wait. */
+typedef struct plait_lane_methods {
+    /* Does a bounded amount of work. Returns whether there was any. */
+    bool (*advance)(plait_lane *lane);
+
+    /* The checks that are too slow for every turn: deadlines, and ranks that are gone. */
+    void (*patrol)(plait_lane *lane, uint64_t now_ns);
+} plait_lane_methods;
+
+struct plait_lane {
+    /* Set by the engine, which zeroes the rest. */
+    const plait_lane_methods *methods;
+    _Atomic uint32_t *sleepers; /* While it is not 0, peers ring this process's doorbell. */
+    bool crowded;
+
+    plait_lock lock;
+    _Atomic uint32_t pending; /* Tasks queued. Changed under the lock. */
+    uint32_t turns;
+    uint64_t patrolled_ns;
+
+    _Atomic uint32_t waiters;
+    atomic_bool visited; /* By a caller, since the progress thread last looked. */
+
+    /* The progress thread's, under its mutex. */
+    atomic_bool listed;
+    bool slept_on;
+    plait_lane *next_listed;
+};
+
+typedef struct plait_task {
+    plait_lane *lane;
+    bool failed; /* The communicator's failure says why. */
+    atomic_bool done;
+} plait_task;
+
+/* The engine calls these two under the lock. A task may be freed as soon as it is finished. */
+static inline void plait_task_queue(plait_task *task, plait_lane *lane)
+{
+    task->lane = lane;
+    atomic_init(&task->done, false);
+    uint32_t pending = atomic_load_explicit(&lane->pending, memory_order_relaxed);
+    atomic_store_explicit(&lane->pending, pending + 1, memory_order_relaxed);
+}
+
+static inline void plait_task_finish(plait_task *task, bool failed)
+{
+    uint32_t pending = atomic_load_explicit(&task->lane->pending, memory_order_relaxed);
+    atomic_store_explicit(&task->lane->pending, pending - 1, memory_order_release);
+    task->failed = failed;
+    atomic_store_explicit(&task->done, true, memory_order_release);
+}
+
+static inline bool plait_task_is_done(const plait_task *task)
+{
+    return atomic_load_explicit(&task->done, memory_order_acquire);
+}
+
+static inline bool plait_lane_is_idle(const plait_lane *lane)
+{
+    return atomic_load_explicit(&lane->pending, memory_order_acquire) == 0;
+}
+
+/* One turn, unless another thread is taking one. Returns whether anything moved. It patrols now and
+ * then, and with `watchful` whenever that is due. */
+bool plait_lane_turn(plait_lane *lane, bool watchful);
+
+/* Gives up the lock after work that a sleeping thread may be waiting for. */
+void plait_lane_unlock_and_wake(plait_lane *lane);
+
+/* Drives the lanes of these tasks until all are done. */
+void plait_tasks_wait(plait_task *const *tasks, size_t count);
+
+/* Gives each of their lanes a turn, and returns whether all are done. */
+bool plait_tasks_test(plait_task *const *tasks, size_t count);
+
+/* Drives a lane until it has no task. */
+void plait_lane_drain(plait_lane *lane);
+
+/* Starts the progress thread unless it runs. It must, before a task is left alone. */
+plait_status plait_progress_start(void);
+
+/* The caller goes away, so the lane's tasks are the progress thread's to drive. */
+void plait_progress_hand_over(plait_lane *lane);
+
+/* Makes the progress thread let go of an idle lane that is about to be freed. */
+void plait_progress_forget(plait_lane *lane);
+
+#endif
