@@ -21,3 +21,7 @@ plait_layer(plait_control
     SOURCES control/examine.c control/failure.c control/membership.c control/registry.c
     USES plait_diagnose plait_link)
 add_subdirectory(engine/cuda)
+plait_layer(plait_engine_host
+    SOURCES engine/host/collectives.c engine/host/engine.c engine/host/lane.c engine/host/receives.c
+        engine/host/sends.c engine/host/transfers.c engine/host/walk.c
+    USES plait_control plait_progress plait_reduce)

@@ -6,6 +6,8 @@
 #include "algo/signature.h"
 #include "plait.h"
 
+#include <string.h>
+
 typedef struct plait_call {
     plait_signature signature;
 
@@ -28,5 +30,27 @@ typedef struct plait_call {
     void *stream;
     uint64_t timeout_ns;
 } plait_call;
+
+/* The room that a copy of the call needs for its spans, in a communicator of `size` ranks. */
+static inline size_t plait_call_spans_bytes(const plait_call *call, int size)
+{
+    bool has_spans = call->input_layout.spans != NULL || call->output_layout.spans != NULL;
+    return has_spans ? 2 * (size_t)size * sizeof(plait_span) : 0;
+}
+
+/* Makes a copy that outlives the original, with its spans in `spans`. */
+static inline void plait_call_copy(plait_call *copy, plait_span *spans, const plait_call *call,
+                                   int size)
+{
+    *copy = *call;
+    if (call->input_layout.spans != NULL) {
+        memcpy(spans, call->input_layout.spans, (size_t)size * sizeof *spans);
+        copy->input_layout.spans = spans;
+    }
+    if (call->output_layout.spans != NULL) {
+        memcpy(spans + size, call->output_layout.spans, (size_t)size * sizeof *spans);
+        copy->output_layout.spans = spans + size;
+    }
+}
 
 #endif

@@ -1,0 +1,199 @@
+#include "engine/host/collectives.h"
+
+#include "algo/select.h"
+#include "control/membership.h"
+#include "progress/patience.h"
+
+#include <stdlib.h>
+
+/* In a call with a root some ranks hear from nobody, and could run ahead without bound. So after
+ * this many in a row the next one starts with a *fence*: a barrier under the call's own stamp. */
+#define MAX_ONE_WAY_CALLS (PLAIT_RECORD_MAX_LEAD - 4)
+
+static const plait_call fence = {.signature = {.collective = PLAIT_BARRIER}};
+
+static plait_algorithm choose_algorithm(const plait_collectives *collectives,
+                                        const plait_call *call)
+{
+    plait_collective collective = (plait_collective)call->signature.collective;
+    size_t limit = collective == PLAIT_REDUCE ? collectives->reduce_one_shot_limit
+                                              : collectives->allreduce_one_shot_limit;
+    return plait_algorithm_for(collective, call->input_layout.total_bytes <= limit);
+}
+
+static void begin_walk(plait_collectives *collectives, const plait_call *call)
+{
+    plait_walk_begin(&collectives->walk, &collectives->walker, call,
+                     choose_algorithm(collectives, call), collectives->stamp);
+}
+
+static void begin(plait_collectives *collectives, const plait_call *call)
+{
+    const plait_signature *signature = &call->signature;
+    collectives->walking = true;
+    collectives->stamp = plait_signature_stamp(collectives->stamp, signature);
+    plait_record_start(collectives->record, ++collectives->number, collectives->stamp, signature);
+
+    bool one_way = plait_collective_has_root((plait_collective)signature->collective);
+    bool fenced = one_way && collectives->one_way_calls == MAX_ONE_WAY_CALLS;
+    collectives->one_way_calls = one_way && !fenced ? collectives->one_way_calls + 1 : 0;
+    begin_walk(collectives, fenced ? &fence : call);
+}
+
+/* Begins `call` or goes on with it, for at most one round. */
+static inline plait_outcome work_on(plait_collectives *collectives, const plait_call *call,
+                                    unsigned spins)
+{
+    if (PLAIT_UNLIKELY(plait_host_lane_has_failed(&collectives->walker.base))) {
+        return PLAIT_BROKEN;
+    }
+    if (!collectives->walking) {
+        begin(collectives, call);
+    }
+    plait_outcome outcome = plait_walk_on(&collectives->walk, &collectives->walker, spins);
+    if (outcome != PLAIT_DONE) {
+        return outcome;
+    }
+    if (PLAIT_UNLIKELY(collectives->walk.call == &fence)) {
+        begin_walk(collectives, call);
+        return PLAIT_MOVED;
+    }
+    collectives->walking = false;
+    plait_record_finish(collectives->record, collectives->number);
+    return PLAIT_DONE;
+}
+
+static bool advance(plait_lane *lane)
+{
+    plait_collectives *collectives = (plait_collectives *)lane;
+    plait_job *job = collectives->queue.first;
+    if (job == NULL) {
+        return false;
+    }
+    const plait_walk *walk = &collectives->walk;
+    bool had_begun = collectives->walking;
+    int step = walk->step;
+    int move = walk->move;
+    switch (work_on(collectives, job->call, 0)) {
+    case PLAIT_BLOCKED:
+        return !had_begun || walk->step != step || walk->move != move;
+    case PLAIT_BROKEN:
+        plait_job_queue_fail(&collectives->queue);
+        return true;
+    case PLAIT_DONE:
+        plait_job_queue_remove(&collectives->queue, NULL, job);
+        plait_task_finish(&job->task, false);
+        return true;
+    default:
+        return true;
+    }
+}
+
+/* A rank that is gone may have done its part first, so the wait gets one more look. */
+static void check_ranks(plait_collectives *collectives)
+{
+    plait_host_lane *lane = &collectives->walker.base;
+    int awaited = collectives->walk.awaited;
+    int missing = plait_watch_killed_rank(lane->watch);
+    if (awaited >= 0 && plait_watch_is_gone(lane->watch, awaited)) {
+        missing = awaited;
+    }
+    if (missing >= 0 && !advance(&lane->lane) && collectives->walk.awaited == awaited) {
+        plait_watch_fail_gone(lane->watch, missing);
+    }
+}
+
+static void patrol(plait_lane *lane, uint64_t now_ns)
+{
+    plait_collectives *collectives = (plait_collectives *)lane;
+    if (collectives->queue.first == NULL || !collectives->walking) {
+        return;
+    }
+    check_ranks(collectives);
+    for (plait_job *job = collectives->queue.first; job != NULL; job = job->next) {
+        plait_job_check_deadline(&collectives->walker.base, job, collectives->walk.awaited, now_ns);
+    }
+    if (plait_host_lane_has_failed(&collectives->walker.base)) {
+        plait_job_queue_fail(&collectives->queue);
+    }
+}
+
+static void enqueue(plait_collectives *collectives, plait_job *job)
+{
+    plait_task_queue(&job->task, &collectives->walker.base.lane);
+    plait_job_queue_add(&collectives->queue, job);
+}
+
+void plait_collectives_queue(plait_collectives *collectives, plait_job *job)
+{
+    plait_lane *lane = &collectives->walker.base.lane;
+    plait_lock_take(&lane->lock);
+    enqueue(collectives, job);
+    advance(lane);
+    plait_lane_unlock_and_wake(lane);
+}
+
+/* Takes the lock over from the caller. */
+static plait_status wait_in_queue(plait_collectives *collectives, const plait_call *call)
+{
+    plait_job job = {.call = call};
+    plait_task *task = &job.task;
+    enqueue(collectives, &job);
+    plait_lock_give(&collectives->walker.base.lane.lock);
+    plait_tasks_wait(&task, 1);
+    return task->failed ? plait_watch_status(collectives->walker.base.watch) : PLAIT_OK;
+}
+
+/* While peers keep up, a call on an idle lane needs no task and no look at the clock. */
+plait_status plait_collectives_run(plait_collectives *collectives, const plait_call *call)
+{
+    plait_lane *lane = &collectives->walker.base.lane;
+    plait_lock_take(&lane->lock);
+    if (PLAIT_LIKELY(collectives->queue.first == NULL)) {
+        unsigned spins = lane->crowded ? 0 : PLAIT_SPINS;
+        plait_outcome outcome = PLAIT_MOVED;
+        while (outcome == PLAIT_MOVED) {
+            outcome = work_on(collectives, call, spins);
+        }
+        if (PLAIT_LIKELY(outcome == PLAIT_DONE)) {
+            plait_lock_give(&lane->lock);
+            return PLAIT_OK;
+        }
+    }
+    return wait_in_queue(collectives, call);
+}
+
+plait_status plait_collectives_open(plait_collectives *collectives, const plait_team *team,
+                                    size_t port_offset)
+{
+    static const plait_lane_methods methods = {advance, patrol};
+    plait_walker *walker = &collectives->walker;
+    PLAIT_TRY(plait_host_lane_open(&walker->base, team, port_offset, &methods));
+    walker->outbox = (plait_outbox){
+        .guard = &walker->base.lane.lock,
+        .channels = walker->base.channels,
+        .channel_count = team->size,
+        .capacity = PLAIT_COLLECTIVE_OUTBOX_BYTES,
+    };
+    walker->sources = calloc((size_t)team->size, sizeof *walker->sources);
+    walker->scalars = calloc((size_t)team->size, sizeof *walker->scalars);
+    if (walker->sources == NULL || walker->scalars == NULL) {
+        return plait_fail_memory("a communicator's collectives");
+    }
+    plait_algo_choice choice = (plait_algo_choice)team->settings.value[PLAIT_SETTING_ALGO];
+    collectives->allreduce_one_shot_limit =
+        plait_one_shot_limit(PLAIT_ALLREDUCE, team->size, team->crowded, choice);
+    collectives->reduce_one_shot_limit =
+        plait_one_shot_limit(PLAIT_REDUCE, team->size, team->crowded, choice);
+    collectives->record = plait_watch_host_calls(team->watch);
+    collectives->stamp = plait_watch_identity(team->watch);
+    return PLAIT_OK;
+}
+
+void plait_collectives_close(plait_collectives *collectives)
+{
+    plait_outbox_close(&collectives->walker.outbox);
+    plait_host_lane_close(&collectives->walker.base);
+    free((void *)collectives->walker.sources);
+    free(collectives->walker.scalars);
+}

@@ -1,0 +1,98 @@
+#include "engine/host/engine.h"
+
+#include "engine/host/collectives.h"
+#include "engine/host/transfers.h"
+
+#include <stdlib.h>
+
+struct plait_host {
+    plait_collectives collectives;
+    plait_transfers transfers;
+};
+
+/* A queued call, with all that it points to but the caller's buffers. */
+typedef struct saved_call {
+    plait_transfer transfer; /* First. A collective uses only its job. */
+    plait_call call;
+    plait_span spans[];
+} saved_call;
+
+size_t plait_host_room_bytes(int size)
+{
+    return 2 * plait_port_bytes(size);
+}
+
+plait_status plait_host_open(const plait_team *team, plait_host **host)
+{
+    plait_host *made = calloc(1, sizeof *made);
+    if (made == NULL) {
+        return plait_fail_memory("the host engine");
+    }
+    plait_status status = plait_collectives_open(&made->collectives, team, 0);
+    if (status == PLAIT_OK) {
+        status = plait_transfers_open(&made->transfers, team, plait_port_bytes(team->size));
+    }
+    if (status != PLAIT_OK) {
+        plait_host_free(made);
+        return status;
+    }
+    *host = made;
+    return PLAIT_OK;
+}
+
+plait_status plait_host_run_collective(plait_host *host, const plait_call *call)
+{
+    return plait_collectives_run(&host->collectives, call);
+}
+
+plait_status plait_host_run_transfer(plait_host *host, const plait_call *call)
+{
+    plait_transfer transfer = {.job.call = call};
+    plait_task *task = &transfer.job.task;
+    plait_transfers_queue(&host->transfers, &transfer);
+    plait_tasks_wait(&task, 1);
+    return task->failed ? plait_watch_status(host->transfers.base.watch) : PLAIT_OK;
+}
+
+plait_status plait_host_start(plait_host *host, const plait_call *call, plait_task **task)
+{
+    const plait_host_lane *lane = &host->transfers.base;
+    saved_call *saved = calloc(1, sizeof *saved + plait_call_spans_bytes(call, lane->size));
+    if (saved == NULL) {
+        return plait_watch_fail(lane->watch, plait_fail_memory("a call"));
+    }
+    plait_call_copy(&saved->call, saved->spans, call, lane->size);
+    saved->transfer.job.call = &saved->call;
+    *task = &saved->transfer.job.task;
+    if (plait_collective_is_transfer((plait_collective)call->signature.collective)) {
+        plait_transfers_queue(&host->transfers, &saved->transfer);
+    } else {
+        plait_collectives_queue(&host->collectives, &saved->transfer.job);
+    }
+    return PLAIT_OK;
+}
+
+/* The progress thread has whichever lane this one is not driving, so neither waits for the other.
+ */
+void plait_host_drain(plait_host *host)
+{
+    plait_lane_drain(&host->collectives.walker.base.lane);
+    plait_lane_drain(&host->transfers.base.lane);
+}
+
+void plait_host_retire(plait_host *host)
+{
+    plait_progress_forget(&host->collectives.walker.base.lane);
+    plait_progress_forget(&host->transfers.base.lane);
+    plait_receives_free_strays(&host->transfers);
+}
+
+void plait_host_free(void *host)
+{
+    plait_host *freed = host;
+    if (freed != NULL) {
+        plait_collectives_close(&freed->collectives);
+        plait_transfers_close(&freed->transfers);
+        free(freed);
+    }
+}

@@ -1,0 +1,69 @@
+/* What the two lanes of the host engine have in common: a channel to each rank, and the
+ * calls that are queued. Everything here is used under the lane's lock. */
+#ifndef PLAIT_ENGINE_HOST_LANE_H
+#define PLAIT_ENGINE_HOST_LANE_H
+
+#include "engine/call.h"
+#include "engine/team.h"
+#include "link/shm/outbox.h"
+#include "progress/lane.h"
+#include "reduce/reduce.h"
+
+typedef struct plait_host_lane {
+    plait_lane lane; /* First, so that the lane's methods find the rest. */
+    int rank;
+    int size;
+    const _Atomic plait_status *alarm; /* This rank's. */
+    plait_channel *channels;
+    const plait_loops *loops;
+    plait_stores_choice stores;
+    plait_port *port;
+    plait_watch *watch;
+} plait_host_lane;
+
+/* The start of a queued call of either lane. */
+typedef struct plait_job {
+    plait_task task; /* First, so that freeing the task frees the job. */
+    struct plait_job *next;
+    const plait_call *call;
+    uint64_t since_ns; /* When a patrol first saw it; 0 before. */
+} plait_job;
+
+typedef struct plait_job_queue {
+    plait_job *first;
+    plait_job *last;
+} plait_job_queue;
+
+typedef enum plait_outcome {
+    PLAIT_DONE,
+    PLAIT_MOVED,   /* Part of the work is done, and more may be possible at once. */
+    PLAIT_BLOCKED, /* It needs something of a peer. */
+    PLAIT_BROKEN   /* The communicator has failed. */
+} plait_outcome;
+
+/* The lane's port lies at `port_offset` in the room of every rank. */
+plait_status plait_host_lane_open(plait_host_lane *lane, const plait_team *team, size_t port_offset,
+                                  const plait_lane_methods *methods);
+
+void plait_host_lane_close(plait_host_lane *lane);
+
+static inline bool plait_host_lane_has_failed(const plait_host_lane *lane)
+{
+    return atomic_load_explicit(lane->alarm, memory_order_relaxed) != PLAIT_OK;
+}
+
+/* Fails the communicator with `status` and this thread's message. */
+plait_outcome plait_host_lane_break(plait_host_lane *lane, plait_status status);
+
+/* Fails the communicator if `job` is past its deadline. It waits for `awaited`, or -1. */
+void plait_job_check_deadline(plait_host_lane *lane, plait_job *job, int awaited, uint64_t now_ns);
+
+void plait_job_queue_add(plait_job_queue *queue, plait_job *job);
+
+/* `previous` is the job before it, or null for the first. */
+void plait_job_queue_remove(plait_job_queue *queue, plait_job *previous, plait_job *job);
+
+/* Empties the queue, and finishes each job as failed. */
+void plait_job_queue_fail(plait_job_queue *queue);
+
+#endif

@@ -1,0 +1,314 @@
+/* One move of a walk, on one chunk. It happens whole or not at all: first it checks that every
+ * source has arrived and that every receiver has room.
+ *
+ * All of this is inlined into a walker for each algorithm, where most conditions are constants. */
+#ifndef PLAIT_ENGINE_HOST_MOVE_H
+#define PLAIT_ENGINE_HOST_MOVE_H
+
+#include "base/types.h"
+#include "engine/host/payload.h"
+#include "engine/host/walk.h"
+
+typedef struct plait_piece {
+    plait_move move;
+    size_t bytes;
+    size_t block_bytes;
+    size_t input_at; /* From the start of the caller's buffers. */
+    size_t output_at;
+    bool borrows; /* Some source is a peer's own buffer. */
+} plait_piece;
+
+/* Fails the communicator: `sender` has a block of `sent_bytes` where this rank expects another
+ * length. Stamps rule that out in all but an alltoallv. */
+plait_outcome plait_move_refuse(const plait_walk *walk, plait_host_lane *lane, int sender,
+                                size_t sent_bytes, size_t expected_bytes);
+
+PLAIT_PURE int plait_ranks_end(plait_ranks ranks)
+{
+    return ranks.first + ranks.count;
+}
+
+/* A message with another stamp is as good as none: the control thread explains the wait. Every
+ * sender is looked at, so that their lines travel at the same time. */
+PLAIT_PURE bool plait_move_has_sources(plait_walk *walk, const plait_host_lane *lane,
+                                       plait_ranks from)
+{
+    bool complete = true;
+    for (int peer = plait_ranks_end(from) - 1; peer >= from.first; peer--) {
+        if (peer == lane->rank) {
+            continue;
+        }
+        const plait_cell *cell = plait_channel_peek(&lane->channels[peer]);
+        if (cell == NULL || cell->label != walk->stamp) {
+            walk->awaited = peer;
+            complete = false;
+        }
+    }
+    return complete;
+}
+
+PLAIT_PURE bool plait_move_has_room(plait_walk *walk, plait_host_lane *lane, plait_ranks to)
+{
+    for (int peer = to.first; peer < plait_ranks_end(to); peer++) {
+        if (peer != lane->rank && !plait_channel_has_room(&lane->channels[peer])) {
+            walk->awaited = peer;
+            return false;
+        }
+    }
+    return true;
+}
+
+/* Fills in the walker's sources and scalars. */
+PLAIT_PURE plait_outcome plait_move_find_sources(const plait_walk *walk, plait_walker *walker,
+                                                 plait_piece *piece)
+{
+    plait_host_lane *lane = &walker->base;
+    for (int i = 0; i < piece->move.from.count; i++) {
+        int peer = piece->move.from.first + i;
+        if (peer == lane->rank) {
+            const char *input = walk->call->input;
+            walker->sources[i] = piece->bytes > 0 ? input + piece->input_at : NULL;
+            walker->scalars[i] = walk->call->scalar;
+            continue;
+        }
+        const plait_channel *channel = &lane->channels[peer];
+        const plait_cell *cell = plait_channel_awaited(channel);
+        size_t sent_bytes = plait_cell_whole_bytes(cell);
+        if (PLAIT_UNLIKELY(sent_bytes != piece->block_bytes)) {
+            return plait_move_refuse(walk, lane, peer, sent_bytes, piece->block_bytes);
+        }
+        walker->sources[i] = plait_channel_payload(channel, cell);
+        walker->scalars[i] = cell->parcel.word;
+        piece->borrows |= cell->form == PLAIT_CELL_LENT;
+        if (PLAIT_UNLIKELY(walker->sources[i] == NULL)) {
+            return plait_host_lane_break(lane, PLAIT_ERR_SYSTEM);
+        }
+    }
+    return PLAIT_DONE;
+}
+
+PLAIT_PURE plait_target plait_move_output(const plait_walk *walk, const plait_piece *piece)
+{
+    if (!piece->move.keeps || piece->bytes == 0) {
+        return (plait_target){0};
+    }
+    return (plait_target){(char *)walk->call->output + piece->output_at, walk->streams_output};
+}
+
+/* Writes the result to `first` and to `second`, each unless it is null. */
+PLAIT_PURE void plait_move_compute(const plait_walk *walk, const plait_walker *walker,
+                                   const plait_piece *piece, plait_target first,
+                                   plait_target second)
+{
+    const plait_signature *signature = &walk->call->signature;
+    if (first.start == NULL) {
+        return;
+    }
+    if (piece->move.reduces) {
+        plait_reduction reduction = {
+            .first = first,
+            .second = second,
+            .sources = walker->sources,
+            .scalars = walker->scalars,
+            .source_count = piece->move.from.count,
+            .count = piece->bytes >> plait_type_shift((plait_type)signature->type),
+        };
+        walker->base.loops->reduce[signature->type][signature->op](&reduction);
+        return;
+    }
+    const void *source = walker->sources[0];
+    if (second.start != NULL && second.start != source) {
+        walker->base.loops->copy(first, second, source, piece->bytes);
+    } else if (first.start != source) {
+        plait_copy(&walker->base, first, source, piece->bytes);
+    }
+}
+
+PLAIT_PURE bool plait_move_loans_held(const plait_host_lane *lane, const plait_piece *piece)
+{
+    if (PLAIT_LIKELY(!piece->borrows)) {
+        return true;
+    }
+    for (int peer = piece->move.from.first; peer < plait_ranks_end(piece->move.from); peer++) {
+        if (!plait_loan_held(lane, peer)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+PLAIT_PURE void plait_move_post_inline(const plait_walk *walk, plait_walker *walker,
+                                       const plait_piece *piece, const void *data)
+{
+    plait_host_lane *lane = &walker->base;
+    for (int peer = piece->move.to.first; peer < plait_ranks_end(piece->move.to); peer++) {
+        if (peer != lane->rank) {
+            plait_cell *cell = plait_channel_next(&lane->channels[peer]);
+            cell->form = PLAIT_CELL_INLINE;
+            cell->inline_bytes = (uint8_t)piece->bytes;
+            cell->label = walk->stamp;
+            plait_copy_short(cell->data, data, piece->bytes);
+            plait_channel_publish(&lane->channels[peer], walker->outbox.head);
+        }
+    }
+}
+
+PLAIT_PURE void plait_move_post_parcel(const plait_walk *walk, plait_host_lane *lane,
+                                       const plait_piece *piece, plait_cell_form form,
+                                       plait_claim place)
+{
+    plait_parcel parcel = {place.offset, piece->bytes, piece->block_bytes, walk->call->scalar};
+    for (int peer = piece->move.to.first; peer < plait_ranks_end(piece->move.to); peer++) {
+        if (peer != lane->rank) {
+            plait_cell *cell = plait_channel_next(&lane->channels[peer]);
+            cell->form = (uint8_t)form;
+            cell->label = walk->stamp;
+            cell->parcel = parcel;
+            plait_channel_publish(&lane->channels[peer], place.mark);
+        }
+    }
+}
+
+PLAIT_PURE void plait_move_lend(plait_walk *walk, plait_walker *walker, const plait_piece *piece,
+                                uint64_t offset)
+{
+    plait_claim place = {.offset = offset, .mark = walker->outbox.head};
+    plait_move_post_parcel(walk, &walker->base, piece, PLAIT_CELL_LENT, place);
+    walk->has_lent = true;
+}
+
+/* Each of the next four delivers the result in one way. */
+
+PLAIT_PURE plait_outcome plait_move_keep(const plait_walk *walk, const plait_walker *walker,
+                                         const plait_piece *piece)
+{
+    plait_move_compute(walk, walker, piece, plait_move_output(walk, piece), (plait_target){0});
+    return plait_move_loans_held(&walker->base, piece) ? PLAIT_DONE : PLAIT_BLOCKED;
+}
+
+PLAIT_PURE plait_outcome plait_move_send_inline(const plait_walk *walk, plait_walker *walker,
+                                                const plait_piece *piece)
+{
+    if (!piece->move.reduces) {
+        plait_move_post_inline(walk, walker, piece, walker->sources[0]);
+        return plait_move_keep(walk, walker, piece);
+    }
+    _Alignas(16) unsigned char result[PLAIT_INLINE_BYTES];
+    plait_target target = {piece->bytes > 0 ? result : NULL, false};
+    plait_move_compute(walk, walker, piece, target, plait_move_output(walk, piece));
+    if (!plait_move_loans_held(&walker->base, piece)) {
+        return PLAIT_BLOCKED;
+    }
+    plait_move_post_inline(walk, walker, piece, result);
+    return PLAIT_DONE;
+}
+
+PLAIT_PURE plait_outcome plait_move_send_lent(plait_walk *walk, plait_walker *walker,
+                                              const plait_piece *piece)
+{
+    if (!piece->move.reduces) {
+        plait_move_lend(walk, walker, piece, walk->input_offset + piece->input_at);
+        return plait_move_keep(walk, walker, piece);
+    }
+    plait_outcome outcome = plait_move_keep(walk, walker, piece);
+    if (outcome == PLAIT_DONE) {
+        plait_move_lend(walk, walker, piece, walk->output_offset + piece->output_at);
+    }
+    return outcome;
+}
+
+PLAIT_PURE plait_outcome plait_move_send_staged(plait_walk *walk, plait_walker *walker,
+                                                const plait_piece *piece)
+{
+    plait_host_lane *lane = &walker->base;
+    plait_claim claim;
+    plait_status status = plait_outbox_claim(&walker->outbox, piece->bytes, &claim);
+    if (PLAIT_UNLIKELY(status != PLAIT_OK)) {
+        return plait_host_lane_break(lane, status);
+    }
+    if (PLAIT_UNLIKELY(claim.start == NULL)) {
+        walk->awaited = plait_outbox_laggard(&walker->outbox);
+        return PLAIT_BLOCKED;
+    }
+    /* The first receiver stands for all. */
+    int reader = piece->move.to.first + (piece->move.to.first == lane->rank);
+    bool streaming = plait_should_stream(lane, &lane->channels[reader], piece->bytes);
+    plait_target staged = {claim.start, streaming};
+    plait_move_compute(walk, walker, piece, staged, plait_move_output(walk, piece));
+    if (!plait_move_loans_held(lane, piece)) {
+        return PLAIT_BLOCKED;
+    }
+    plait_move_post_parcel(walk, lane, piece, PLAIT_CELL_STAGED, claim);
+    return PLAIT_DONE;
+}
+
+/* No algorithm passes a message on unchanged, so a result that is sent without being reduced is
+ * this rank's input. */
+PLAIT_PURE plait_outcome plait_move_deliver(plait_walk *walk, plait_walker *walker,
+                                            const plait_piece *piece)
+{
+    plait_move move = piece->move;
+    if (move.to.count == (int)plait_ranks_hold(move.to, walker->base.rank)) {
+        return plait_move_keep(walk, walker, piece);
+    }
+    /* A cell has no room for a factor beside its data. */
+    size_t inline_limit = walk->call->signature.op == PLAIT_PREMUL_SUM ? 0 : PLAIT_INLINE_BYTES;
+    if (piece->block_bytes <= inline_limit) {
+        return plait_move_send_inline(walk, walker, piece);
+    }
+    bool lends = move.reduces ? move.keeps && walk->output_offset != PLAIT_PRIVATE
+                              : walk->input_offset != PLAIT_PRIVATE;
+    return lends ? plait_move_send_lent(walk, walker, piece)
+                 : plait_move_send_staged(walk, walker, piece);
+}
+
+/* False if the move's block has no such chunk. */
+PLAIT_PURE bool plait_move_cut(const plait_walk *walk, int rank, size_t chunk, plait_piece *piece)
+{
+    bool reads_input = plait_ranks_hold(piece->move.from, rank);
+    size_t before = chunk * walk->chunk_bytes;
+    if (piece->move.keeps) {
+        plait_span block = plait_layout_block(&walk->output, piece->move.output_block);
+        piece->output_at = block.offset + before;
+        piece->block_bytes = block.bytes;
+    }
+    if (reads_input) {
+        plait_span block = plait_layout_block(&walk->input, piece->move.input_block);
+        piece->input_at = block.offset + before;
+        piece->block_bytes = block.bytes;
+    }
+    piece->bytes = plait_min(piece->block_bytes - before, walk->chunk_bytes);
+    return chunk == 0 || before < piece->block_bytes;
+}
+
+PLAIT_PURE plait_outcome plait_move_try(plait_walk *walk, plait_walker *walker, plait_move move,
+                                        size_t chunk, unsigned spins)
+{
+    plait_host_lane *lane = &walker->base;
+    plait_piece piece = {.move = move};
+    if (!plait_move_cut(walk, lane->rank, chunk, &piece)) {
+        return PLAIT_DONE;
+    }
+    while (!plait_move_has_room(walk, lane, move.to) ||
+           !plait_move_has_sources(walk, lane, move.from)) {
+        if (spins-- == 0) {
+            return PLAIT_BLOCKED;
+        }
+        plait_relax();
+    }
+    plait_outcome outcome = plait_move_find_sources(walk, walker, &piece);
+    if (outcome == PLAIT_DONE) {
+        outcome = plait_move_deliver(walk, walker, &piece);
+    }
+    if (outcome != PLAIT_DONE) {
+        return outcome;
+    }
+    for (int peer = move.from.first; peer < plait_ranks_end(move.from); peer++) {
+        if (peer != lane->rank) {
+            plait_release_payload(&lane->channels[peer], piece.bytes);
+        }
+    }
+    return PLAIT_DONE;
+}
+
+#endif

@@ -1,0 +1,94 @@
+/* How payload gets from one rank's buffer to another's: the choices that both lanes make alike. */
+#ifndef PLAIT_ENGINE_HOST_PAYLOAD_H
+#define PLAIT_ENGINE_HOST_PAYLOAD_H
+
+#include "control/membership.h"
+#include "engine/host/lane.h"
+
+#include <string.h>
+
+/* From here on, not copying is worth the wait for the reader's release. */
+#define PLAIT_LEND_FROM_BYTES (16 * PLAIT_KIB)
+
+/* From here on, streaming stores win back their fence when the reader is far. */
+#define PLAIT_STREAM_FROM_BYTES (24 * PLAIT_KIB)
+
+/* An output this long has left the caches before the caller reads it. */
+#define PLAIT_STREAM_OUTPUT_FROM_BYTES (16 * PLAIT_MIB)
+
+/* The offset of a buffer that peers cannot read. */
+#define PLAIT_PRIVATE UINT64_MAX
+
+/* Where a buffer lies in this process's arena, or PLAIT_PRIVATE. */
+static inline uint64_t plait_shared_offset(const void *start, size_t bytes)
+{
+    uint64_t offset = 0;
+    bool shared = start != NULL && plait_view_find(plait_arena_view(), start, bytes, &offset);
+    return shared ? offset : PLAIT_PRIVATE;
+}
+
+/* Whether to stage `bytes` for this reader with streaming stores. */
+static inline bool plait_should_stream(const plait_host_lane *lane, plait_channel *reader,
+                                       size_t bytes)
+{
+    if (lane->stores != PLAIT_STORES_AUTO) {
+        return lane->stores == PLAIT_STORES_STREAMING;
+    }
+    return bytes >= PLAIT_STREAM_FROM_BYTES &&
+           plait_distance_is_far(&reader->distance, &reader->other->beacon);
+}
+
+/* Releases a message of `bytes`, and lets its sender measure the distance if that matters. */
+static inline void plait_release_payload(plait_channel *channel, size_t bytes)
+{
+    if (bytes >= PLAIT_STREAM_FROM_BYTES) {
+        atomic_store_explicit(&channel->own->beacon, channel->received + 1, memory_order_relaxed);
+    }
+    plait_channel_release(channel);
+}
+
+/* A rank that fails takes back what it lent, at once. So what was just read of its buffer counts
+ * only if it has not failed by now. If it has, this rank is about to fail too. */
+static inline bool plait_loan_held(const plait_host_lane *lane, int lender)
+{
+    plait_fence(memory_order_acquire);
+    const _Atomic plait_status *alarm = plait_watch_alarm_of(lane->watch, lender);
+    return atomic_load_explicit(alarm, memory_order_relaxed) == PLAIT_OK;
+}
+
+/* Copies `width` bytes at each end of a range that is between one and two widths long. */
+PLAIT_PURE void plait_copy_ends(char *to, const char *from, size_t bytes, size_t width)
+{
+    memcpy(to, from, width);
+    memcpy(to + bytes - width, from + bytes - width, width);
+}
+
+/* Up to a cache line, with no call. Null is allowed for no bytes. */
+PLAIT_PURE void plait_copy_short(void *to, const void *from, size_t bytes)
+{
+    if (bytes >= 32) {
+        plait_copy_ends(to, from, bytes, 32);
+    } else if (bytes >= 16) {
+        plait_copy_ends(to, from, bytes, 16);
+    } else if (bytes >= 8) {
+        plait_copy_ends(to, from, bytes, 8);
+    } else if (bytes >= 4) {
+        plait_copy_ends(to, from, bytes, 4);
+    } else if (bytes >= 2) {
+        plait_copy_ends(to, from, bytes, 2);
+    } else if (bytes == 1) {
+        plait_copy_ends(to, from, bytes, 1);
+    }
+}
+
+PLAIT_PURE void plait_copy(const plait_host_lane *lane, plait_target to, const void *from,
+                           size_t bytes)
+{
+    if (bytes <= PLAIT_LINE_BYTES) {
+        plait_copy_short(to.start, from, bytes);
+    } else {
+        lane->loops->copy(to, (plait_target){0}, from, bytes);
+    }
+}
+
+#endif

@@ -1,0 +1,256 @@
+/* The receiving side of transfers.h. */
+#include "base/types.h"
+#include "engine/host/payload.h"
+#include "engine/host/transfers.h"
+
+#include <stdlib.h>
+
+/* With more than this kept for receives that have not come, senders are asked to offer instead. */
+#define HOARD_BYTES (4 * PLAIT_MIB)
+
+/* An eager message or an offer. */
+typedef struct arrival {
+    int peer;
+    uint64_t label;
+    size_t bytes;
+    uint64_t offer;
+    const void *data;
+} arrival;
+
+struct plait_stray {
+    plait_stray *next;
+    arrival arrived;
+    size_t footprint;
+    unsigned char data[];
+};
+
+static bool is_eager(const arrival *arrived)
+{
+    return plait_label_note(arrived->label) == PLAIT_NOTE_EAGER;
+}
+
+static bool wants(const plait_call *call, const arrival *arrived)
+{
+    return (call->peer == PLAIT_ANY_PEER || call->peer == arrived->peer) &&
+           (call->tag == PLAIT_ANY_TAG || call->tag == plait_label_tag(arrived->label));
+}
+
+static bool fits(const plait_call *call, const arrival *arrived)
+{
+    size_t room = call->output_layout.total_bytes;
+    return plait_label_type(arrived->label) == call->signature.type &&
+           (call->envelope != NULL ? arrived->bytes <= room : arrived->bytes == room);
+}
+
+static void refuse(const plait_host_lane *lane, const plait_call *call, const arrival *arrived)
+{
+    plait_type type = plait_label_type(arrived->label);
+    int tag = plait_label_tag(arrived->label);
+    plait_message_mismatch mismatch = {
+        .collective = PLAIT_SEND,
+        .sender = {arrived->peer, tag, type, arrived->bytes >> plait_type_shift(type)},
+        .receiver = {lane->rank, tag, (plait_type)call->signature.type, call->signature.count},
+    };
+    plait_watch_fail_message(lane->watch, &mismatch);
+}
+
+static void complete(plait_transfers *transfers, int peer, plait_transfer *receive)
+{
+    const plait_call *call = receive->job.call;
+    if (call->envelope != NULL) {
+        size_t count = receive->bytes >> plait_type_shift((plait_type)call->signature.type);
+        *call->envelope = (plait_envelope){peer, receive->tag, count};
+    }
+    plait_route_finish(&transfers->routes[peer], receive, false);
+}
+
+/* The receive is in no queue, and is counted nowhere. */
+static void match(plait_transfers *transfers, plait_transfer *receive, const arrival *arrived)
+{
+    const plait_call *call = receive->job.call;
+    plait_route *route = &transfers->routes[arrived->peer];
+    route->transfers++;
+    receive->bytes = arrived->bytes;
+    receive->offer = arrived->offer;
+    receive->tag = plait_label_tag(arrived->label);
+    if (!fits(call, arrived)) {
+        refuse(&transfers->base, call, arrived);
+        plait_route_finish(route, receive, true);
+    } else if (is_eager(arrived)) {
+        plait_target output = {call->output, false};
+        plait_copy(&transfers->base, output, arrived->data, arrived->bytes);
+        complete(transfers, arrived->peer, receive);
+    } else {
+        plait_route_put(route, PLAIT_MATCHED, receive);
+    }
+}
+
+static unsigned *posted_count(plait_transfers *transfers, const plait_call *call)
+{
+    return call->peer == PLAIT_ANY_PEER ? &transfers->from_anyone
+                                        : &transfers->routes[call->peer].transfers;
+}
+
+static plait_transfer *take_posted(plait_transfers *transfers, const arrival *arrived)
+{
+    plait_job *previous = NULL;
+    for (plait_job *job = transfers->posted.first; job != NULL; previous = job, job = job->next) {
+        if (wants(job->call, arrived)) {
+            plait_job_queue_remove(&transfers->posted, previous, job);
+            --*posted_count(transfers, job->call);
+            return (plait_transfer *)job;
+        }
+    }
+    return NULL;
+}
+
+static void set_stray_bytes(plait_transfers *transfers, size_t bytes)
+{
+    /* Peers read this line at every send, so it is written only when it changes. */
+    if ((bytes > HOARD_BYTES) != (transfers->stray_bytes > HOARD_BYTES)) {
+        atomic_store_explicit(&transfers->base.port->hoarding, bytes > HOARD_BYTES,
+                              memory_order_relaxed);
+    }
+    transfers->stray_bytes = bytes;
+}
+
+static void keep_stray(plait_transfers *transfers, const arrival *arrived)
+{
+    size_t kept = is_eager(arrived) ? arrived->bytes : 0;
+    plait_stray *stray = malloc(sizeof *stray + kept);
+    if (stray == NULL) {
+        plait_host_lane_break(&transfers->base, plait_fail_memory("a message without a receive"));
+        return;
+    }
+    *stray = (plait_stray){.arrived = *arrived, .footprint = sizeof *stray + kept};
+    stray->arrived.data = stray->data;
+    plait_copy(&transfers->base, (plait_target){stray->data, false}, arrived->data, kept);
+    if (transfers->first_stray == NULL) {
+        transfers->first_stray = stray;
+    } else {
+        transfers->last_stray->next = stray;
+    }
+    transfers->last_stray = stray;
+    set_stray_bytes(transfers, transfers->stray_bytes + stray->footprint);
+}
+
+static plait_stray *take_stray(plait_transfers *transfers, const plait_call *call)
+{
+    plait_stray *previous = NULL;
+    plait_stray **link = &transfers->first_stray;
+    while (*link != NULL && !wants(call, &(*link)->arrived)) {
+        previous = *link;
+        link = &previous->next;
+    }
+    plait_stray *stray = *link;
+    if (stray != NULL) {
+        *link = stray->next;
+        transfers->last_stray = stray->next == NULL ? previous : transfers->last_stray;
+        set_stray_bytes(transfers, transfers->stray_bytes - stray->footprint);
+    }
+    return stray;
+}
+
+void plait_receives_add(plait_transfers *transfers, plait_transfer *receive)
+{
+    plait_stray *stray = take_stray(transfers, receive->job.call);
+    if (stray != NULL) {
+        match(transfers, receive, &stray->arrived);
+        free(stray);
+        return;
+    }
+    ++*posted_count(transfers, receive->job.call);
+    plait_job_queue_add(&transfers->posted, &receive->job);
+}
+
+void plait_receives_free_strays(plait_transfers *transfers)
+{
+    while (transfers->first_stray != NULL) {
+        plait_stray *stray = transfers->first_stray;
+        transfers->first_stray = stray->next;
+        free(stray);
+    }
+}
+
+static void take_arrival(plait_transfers *transfers, int peer, const plait_cell *cell,
+                         const void *data)
+{
+    arrival arrived = {peer, cell->label, plait_cell_whole_bytes(cell), cell->parcel.word, data};
+    plait_transfer *receive = take_posted(transfers, &arrived);
+    if (receive != NULL) {
+        match(transfers, receive, &arrived);
+    } else {
+        keep_stray(transfers, &arrived);
+    }
+}
+
+/* False if the data does not count. */
+static bool take_data(plait_transfers *transfers, int peer, const plait_cell *cell,
+                      const void *data)
+{
+    plait_route *route = &transfers->routes[peer];
+    plait_transfer *receive = plait_route_first(route, PLAIT_RECEIVING);
+    plait_target output = {(char *)receive->job.call->output + receive->moved,
+                           receive->bytes >= PLAIT_STREAM_OUTPUT_FROM_BYTES};
+    plait_copy(&transfers->base, output, data, cell->parcel.bytes);
+    if (cell->form == PLAIT_CELL_LENT && !plait_loan_held(&transfers->base, peer)) {
+        return false;
+    }
+    receive->moved += cell->parcel.bytes;
+    if (receive->moved == receive->bytes) {
+        complete(transfers, peer, plait_route_take(route, PLAIT_RECEIVING));
+    }
+    return true;
+}
+
+static bool read_next_cell(plait_transfers *transfers, int peer)
+{
+    plait_channel *channel = &transfers->base.channels[peer];
+    const plait_cell *cell = plait_channel_peek(channel);
+    if (cell == NULL) {
+        return false;
+    }
+    const void *data = plait_channel_payload(channel, cell);
+    if (data == NULL) {
+        plait_host_lane_break(&transfers->base, PLAIT_ERR_SYSTEM);
+        return false;
+    }
+    plait_note note = plait_label_note(cell->label);
+    if (note == PLAIT_NOTE_GRANT) {
+        plait_sends_grant(&transfers->routes[peer], cell->parcel.word);
+    } else if (note != PLAIT_NOTE_DATA) {
+        take_arrival(transfers, peer, cell, data);
+    } else if (!take_data(transfers, peer, cell, data)) {
+        return false;
+    }
+    plait_release_payload(channel, plait_cell_bytes(cell));
+    return true;
+}
+
+static bool grant_next(plait_transfers *transfers, int peer)
+{
+    plait_route *route = &transfers->routes[peer];
+    plait_channel *channel = &transfers->base.channels[peer];
+    if (plait_route_first(route, PLAIT_MATCHED) == NULL || !plait_channel_has_room(channel)) {
+        return false;
+    }
+    plait_transfer *receive = plait_route_take(route, PLAIT_MATCHED);
+    plait_cell *cell = plait_channel_next(channel);
+    cell->form = PLAIT_CELL_STAGED;
+    cell->label = plait_label(PLAIT_NOTE_GRANT, PLAIT_INT8, 0);
+    cell->parcel = (plait_parcel){.word = receive->offer};
+    plait_channel_publish(channel, route->outbox.head);
+    if (receive->bytes == 0) {
+        complete(transfers, peer, receive);
+    } else {
+        plait_route_put(route, PLAIT_RECEIVING, receive);
+    }
+    return true;
+}
+
+bool plait_receives_serve(plait_transfers *transfers, int peer)
+{
+    bool moved = read_next_cell(transfers, peer);
+    moved |= grant_next(transfers, peer);
+    return moved;
+}

@@ -1,0 +1,149 @@
+#include "engine/host/transfers.h"
+
+#include <stdlib.h>
+
+static void fail_all(plait_transfers *transfers)
+{
+    for (int peer = 0; peer < transfers->base.size; peer++) {
+        for (int phase = 0; phase < PLAIT_PHASE_COUNT; phase++) {
+            plait_job_queue_fail(&transfers->routes[peer].queues[phase]);
+        }
+        transfers->routes[peer].transfers = 0;
+    }
+    plait_job_queue_fail(&transfers->posted);
+    transfers->from_anyone = 0;
+}
+
+/* A channel is read only while some call concerns its peer. So a message is copied aside only if it
+ * is in the way, or if this rank waits to send to a peer that may be waiting to send as well. */
+static bool is_of_interest(const plait_transfers *transfers, int peer)
+{
+    return transfers->routes[peer].transfers > 0 || transfers->from_anyone > 0;
+}
+
+static bool serve(plait_transfers *transfers, int peer)
+{
+    bool moved = plait_sends_serve(transfers, peer);
+    if (is_of_interest(transfers, peer)) {
+        moved |= plait_receives_serve(transfers, peer);
+    }
+    return moved;
+}
+
+static bool advance(plait_lane *lane)
+{
+    plait_transfers *transfers = (plait_transfers *)lane;
+    if (plait_host_lane_has_failed(&transfers->base)) {
+        fail_all(transfers);
+        return false;
+    }
+    /* Each turn starts at another peer, so that none starves a receive from anyone. */
+    int size = transfers->base.size;
+    int first = transfers->next_served;
+    transfers->next_served = first + 1 < size ? first + 1 : 0;
+    bool moved = false;
+    for (int i = first; i < first + size; i++) {
+        int peer = i < size ? i : i - size;
+        if (is_of_interest(transfers, peer)) {
+            moved |= serve(transfers, peer);
+        }
+    }
+    return moved;
+}
+
+/* A rank that is gone may have done its part first, so each wait for it gets one more look. */
+static void check_ranks(plait_transfers *transfers)
+{
+    const plait_host_lane *lane = &transfers->base;
+    int missing = plait_watch_killed_rank(lane->watch);
+    int gone = 0;
+    for (int peer = 0; peer < lane->size; peer++) {
+        if (peer == lane->rank || !plait_watch_is_gone(lane->watch, peer)) {
+            continue;
+        }
+        if (transfers->routes[peer].transfers > 0 && !serve(transfers, peer)) {
+            plait_watch_fail_gone(lane->watch, peer);
+            return;
+        }
+        if (++gone == lane->size - 1 && transfers->from_anyone > 0) {
+            missing = peer;
+        }
+    }
+    if (missing >= 0 && !advance(&transfers->base.lane) && !plait_lane_is_idle(&lane->lane)) {
+        plait_watch_fail_gone(lane->watch, missing);
+    }
+}
+
+static void check_deadlines(plait_transfers *transfers, uint64_t now_ns)
+{
+    plait_host_lane *lane = &transfers->base;
+    for (plait_job *job = transfers->posted.first; job != NULL; job = job->next) {
+        plait_job_check_deadline(lane, job, job->call->peer, now_ns);
+    }
+    for (int peer = 0; peer < lane->size; peer++) {
+        for (int phase = 0; phase < PLAIT_PHASE_COUNT; phase++) {
+            plait_job *job = transfers->routes[peer].queues[phase].first;
+            for (; job != NULL; job = job->next) {
+                plait_job_check_deadline(lane, job, peer, now_ns);
+            }
+        }
+    }
+}
+
+static void patrol(plait_lane *lane, uint64_t now_ns)
+{
+    plait_transfers *transfers = (plait_transfers *)lane;
+    if (!plait_host_lane_has_failed(&transfers->base)) {
+        check_ranks(transfers);
+        check_deadlines(transfers, now_ns);
+    }
+    if (plait_host_lane_has_failed(&transfers->base)) {
+        fail_all(transfers);
+    }
+}
+
+void plait_transfers_queue(plait_transfers *transfers, plait_transfer *transfer)
+{
+    plait_lane *lane = &transfers->base.lane;
+    plait_lock_take(&lane->lock);
+    plait_task_queue(&transfer->job.task, lane);
+    if (plait_host_lane_has_failed(&transfers->base)) {
+        plait_task_finish(&transfer->job.task, true);
+    } else if (transfer->job.call->signature.collective == PLAIT_SEND) {
+        plait_sends_add(transfers, transfer);
+    } else {
+        plait_receives_add(transfers, transfer);
+    }
+    advance(lane);
+    plait_lane_unlock_and_wake(lane);
+}
+
+plait_status plait_transfers_open(plait_transfers *transfers, const plait_team *team,
+                                  size_t port_offset)
+{
+    static const plait_lane_methods methods = {advance, patrol};
+    PLAIT_TRY(plait_host_lane_open(&transfers->base, team, port_offset, &methods));
+    transfers->routes = calloc((size_t)team->size, sizeof *transfers->routes);
+    if (transfers->routes == NULL) {
+        return plait_fail_memory("a communicator's transfers");
+    }
+    for (int peer = 0; peer < team->size; peer++) {
+        transfers->routes[peer].outbox = (plait_outbox){
+            .guard = &transfers->base.lane.lock,
+            .channels = &transfers->base.channels[peer],
+            .channel_count = 1,
+            .capacity = PLAIT_TRANSFER_OUTBOX_BYTES,
+        };
+    }
+    return PLAIT_OK;
+}
+
+void plait_transfers_close(plait_transfers *transfers)
+{
+    for (int peer = 0; transfers->routes != NULL && peer < transfers->base.size; peer++) {
+        plait_outbox_close(&transfers->routes[peer].outbox);
+    }
+    free(transfers->routes);
+    plait_receives_free_strays(transfers);
+    plait_host_lane_close(&transfers->base);
+}

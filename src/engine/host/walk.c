@@ -1,0 +1,174 @@
+#include "engine/host/walk.h"
+
+#include "algo/schedule.h"
+#include "algo/select.h"
+#include "engine/host/move.h"
+
+/* Where one rank only writes and another only reads, short chunks let them overlap. */
+#define ONE_WAY_CHUNK_BYTES (32 * PLAIT_KIB)
+#define LONGEST_CHUNK_BYTES (128 * PLAIT_KIB)
+
+/* No chunk is shorter, up to PLAIT_MAX_RANKS. */
+#define CHUNK_UNIT_BYTES (PLAIT_ROUND_BYTES / PLAIT_MAX_RANKS)
+
+/* Depends only on what all ranks agree on. */
+static size_t chunk_bytes_for(const plait_call *call, plait_algorithm algorithm, int size)
+{
+    size_t share = PLAIT_ROUND_BYTES / (unsigned)plait_payloads_per_round(algorithm, size);
+    bool one_way = plait_collective_has_root((plait_collective)call->signature.collective);
+    size_t longest = one_way ? ONE_WAY_CHUNK_BYTES : LONGEST_CHUNK_BYTES;
+    return plait_min(share / CHUNK_UNIT_BYTES * CHUNK_UNIT_BYTES, longest);
+}
+
+static void plan_long_blocks(plait_walk *walk, const plait_walker *walker, size_t longest)
+{
+    const plait_call *call = walk->call;
+    walk->chunk_bytes = chunk_bytes_for(call, walk->algorithm, walker->base.size);
+    if (longest > walk->chunk_bytes) {
+        walk->rounds = plait_round_count(plait_chunk_count(longest, walk->chunk_bytes));
+    }
+    if (longest < PLAIT_LEND_FROM_BYTES) {
+        return;
+    }
+    if (!call->in_place || plait_algorithm_lends_in_place(walk->algorithm)) {
+        walk->input_offset = plait_shared_offset(call->input, walk->input.total_bytes);
+    }
+    walk->output_offset = plait_shared_offset(call->output, walk->output.total_bytes);
+    walk->streams_output =
+        !call->in_place && walk->output.total_bytes >= PLAIT_STREAM_OUTPUT_FROM_BYTES;
+}
+
+void plait_walk_begin(plait_walk *walk, const plait_walker *walker, const plait_call *call,
+                      plait_algorithm algorithm, uint64_t stamp)
+{
+    int size = walker->base.size;
+    *walk = (plait_walk){
+        .call = call,
+        .stamp = stamp,
+        .algorithm = algorithm,
+        .input = plait_layout_for(algorithm, call->input_layout, size),
+        .output = plait_layout_for(algorithm, call->output_layout, size),
+        .input_offset = PLAIT_PRIVATE,
+        .output_offset = PLAIT_PRIVATE,
+        .chunk_bytes = CHUNK_UNIT_BYTES,
+        .rounds = 1,
+        .awaited = -1,
+    };
+    size_t longest = plait_max(walk->input.block_bytes, walk->output.block_bytes);
+    if (longest > CHUNK_UNIT_BYTES) {
+        plan_long_blocks(walk, walker, longest);
+    }
+}
+
+plait_outcome plait_move_refuse(const plait_walk *walk, plait_host_lane *lane, int sender,
+                                size_t sent_bytes, size_t expected_bytes)
+{
+    plait_type type = (plait_type)walk->call->signature.type;
+    unsigned shift = plait_type_shift(type);
+    plait_message_mismatch mismatch = {
+        .collective = PLAIT_ALLTOALLV,
+        .sender = {.rank = sender, .type = type, .count = sent_bytes >> shift},
+        .receiver = {.rank = lane->rank, .type = type, .count = expected_bytes >> shift},
+    };
+    plait_watch_fail_message(lane->watch, &mismatch);
+    return PLAIT_BROKEN;
+}
+
+/* With a single chunk all stages share one round, in which they come in the same order. */
+PLAIT_PURE plait_outcome take_step(plait_walk *walk, plait_walker *walker,
+                                   plait_algorithm algorithm, int index, unsigned spins)
+{
+    plait_shape shape = {walker->base.rank, walker->base.size, walk->call->signature.root};
+    plait_step step = plait_algorithm_step(algorithm, shape, index);
+    size_t chunk = walk->rounds == 1 ? 0 : plait_chunk_in_round(walk->round, step.stage);
+    if (step.kind == PLAIT_STEP_NOTHING || walk->step > index || chunk > walk->round) {
+        return PLAIT_DONE;
+    }
+    for (int i = walk->move; i < plait_step_move_count(shape, step); i++) {
+        plait_move move = plait_step_move(shape, step, i);
+        plait_outcome outcome = plait_move_try(walk, walker, move, chunk, spins);
+        if (outcome != PLAIT_DONE) {
+            walk->step = index;
+            walk->move = i;
+            return outcome;
+        }
+    }
+    walk->move = 0;
+    return PLAIT_DONE;
+}
+
+PLAIT_PURE plait_outcome take_steps(plait_walk *walk, plait_walker *walker,
+                                    plait_algorithm algorithm, unsigned spins)
+{
+    _Static_assert(PLAIT_MAX_STEPS == 3, "each step is inlined with its own index");
+    plait_outcome outcome = take_step(walk, walker, algorithm, 0, spins);
+    if (outcome == PLAIT_DONE) {
+        outcome = take_step(walk, walker, algorithm, 1, spins);
+    }
+    if (outcome == PLAIT_DONE) {
+        outcome = take_step(walk, walker, algorithm, 2, spins);
+    }
+    return outcome;
+}
+
+#define DEFINE_ROUND(name, algorithm)                                                 \
+    static plait_outcome name(plait_walk *walk, plait_walker *walker, unsigned spins) \
+    {                                                                                 \
+        return take_steps(walk, walker, algorithm, spins);                            \
+    }
+
+DEFINE_ROUND(allreduce_one_shot_round, PLAIT_ALLREDUCE_ONE_SHOT)
+DEFINE_ROUND(allreduce_two_shot_round, PLAIT_ALLREDUCE_TWO_SHOT)
+DEFINE_ROUND(reduce_one_shot_round, PLAIT_REDUCE_ONE_SHOT)
+DEFINE_ROUND(reduce_two_shot_round, PLAIT_REDUCE_TWO_SHOT)
+DEFINE_ROUND(broadcast_round, PLAIT_BROADCAST_DIRECT)
+DEFINE_ROUND(allgather_round, PLAIT_ALLGATHER_DIRECT)
+DEFINE_ROUND(reduce_scatter_round, PLAIT_REDUCE_SCATTER_DIRECT)
+DEFINE_ROUND(alltoall_round, PLAIT_ALLTOALL_DIRECT)
+DEFINE_ROUND(gather_round, PLAIT_GATHER_DIRECT)
+DEFINE_ROUND(scatter_round, PLAIT_SCATTER_DIRECT)
+
+typedef plait_outcome round_fn(plait_walk *walk, plait_walker *walker, unsigned spins);
+
+static round_fn *const round_of[PLAIT_ALGORITHM_COUNT] = {
+    [PLAIT_ALLREDUCE_ONE_SHOT] = allreduce_one_shot_round,
+    [PLAIT_ALLREDUCE_TWO_SHOT] = allreduce_two_shot_round,
+    [PLAIT_REDUCE_ONE_SHOT] = reduce_one_shot_round,
+    [PLAIT_REDUCE_TWO_SHOT] = reduce_two_shot_round,
+    [PLAIT_BROADCAST_DIRECT] = broadcast_round,
+    [PLAIT_ALLGATHER_DIRECT] = allgather_round,
+    [PLAIT_REDUCE_SCATTER_DIRECT] = reduce_scatter_round,
+    [PLAIT_ALLTOALL_DIRECT] = alltoall_round,
+    [PLAIT_GATHER_DIRECT] = gather_round,
+    [PLAIT_SCATTER_DIRECT] = scatter_round,
+};
+
+/* The caller gets its buffers back only when no peer reads them. */
+static plait_outcome recall_loans(plait_walk *walk, plait_host_lane *lane, unsigned spins)
+{
+    for (int peer = 0; peer < lane->size; peer++) {
+        while (!plait_channel_is_drained(&lane->channels[peer])) {
+            if (spins-- == 0) {
+                walk->awaited = peer;
+                return PLAIT_BLOCKED;
+            }
+            plait_relax();
+        }
+    }
+    return PLAIT_DONE;
+}
+
+plait_outcome plait_walk_on(plait_walk *walk, plait_walker *walker, unsigned spins)
+{
+    if (walk->round < walk->rounds) {
+        plait_outcome outcome = round_of[walk->algorithm](walk, walker, spins);
+        if (outcome != PLAIT_DONE) {
+            return outcome;
+        }
+        walk->step = 0;
+        if (++walk->round < walk->rounds) {
+            return PLAIT_MOVED;
+        }
+    }
+    return walk->has_lent ? recall_loans(walk, &walker->base, spins) : PLAIT_DONE;
+}

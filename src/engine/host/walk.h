@@ -1,0 +1,45 @@
+/* Runs one collective: walks its algorithm's steps once for each chunk, as algo/schedule.h lays
+ * out. A walk never waits. It stops where it is blocked, and goes on from there. */
+#ifndef PLAIT_ENGINE_HOST_WALK_H
+#define PLAIT_ENGINE_HOST_WALK_H
+
+#include "engine/host/lane.h"
+
+/* Two rounds are in flight; as much again lets the sender run on, and covers the ring's wrap. */
+#define PLAIT_ROUND_BYTES (256 * PLAIT_KIB)
+#define PLAIT_COLLECTIVE_OUTBOX_BYTES (4 * PLAIT_ROUND_BYTES)
+
+typedef struct plait_walk {
+    const plait_call *call;
+    uint64_t stamp;
+    plait_algorithm algorithm;
+    plait_layout input; /* As the algorithm sees them. */
+    plait_layout output;
+    uint64_t input_offset; /* In the arena if peers are to read there, else PLAIT_PRIVATE. */
+    uint64_t output_offset;
+    size_t chunk_bytes;
+    size_t rounds;
+    bool streams_output;
+
+    bool has_lent;
+    size_t round;
+    int step;
+    int move;
+    int awaited; /* The rank that it was last blocked on. */
+} plait_walk;
+
+/* A lane, and what its walks share. */
+typedef struct plait_walker {
+    plait_host_lane base;
+    plait_outbox outbox;
+    const void **sources; /* One for each rank. */
+    uint64_t *scalars;
+} plait_walker;
+
+void plait_walk_begin(plait_walk *walk, const plait_walker *walker, const plait_call *call,
+                      plait_algorithm algorithm, uint64_t stamp);
+
+/* Does at most one round. Where it is blocked, it looks again up to `spins` times. */
+plait_outcome plait_walk_on(plait_walk *walk, plait_walker *walker, unsigned spins);
+
+#endif
