@@ -25,3 +25,17 @@ plait_layer(plait_engine_host
     SOURCES engine/host/collectives.c engine/host/engine.c engine/host/lane.c engine/host/receives.c
         engine/host/sends.c engine/host/transfers.c engine/host/walk.c
     USES plait_control plait_progress plait_reduce)
+plait_layer(plait_rendezvous
+    SOURCES rendezvous/guest.c rendezvous/id.c rendezvous/launcher.c rendezvous/meeting.c
+        rendezvous/usher.c
+    USES plait_base)
+
+# The top layer is the library itself. Its threads outlive any dlclose(), so it is never unloaded.
+add_library(plait SHARED
+    comm/alloc.c comm/assemble.c comm/blocks.c comm/card.c comm/collectives.c comm/comm.c
+    comm/group.c comm/init.c comm/request.c comm/sized.c comm/split.c comm/submit.c
+    comm/transfers.c comm/uneven.c comm/version.c)
+set_target_properties(plait PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+target_include_directories(plait PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_link_libraries(plait PRIVATE plait_engine_cuda plait_engine_host plait_rendezvous)
+target_link_options(plait PRIVATE LINKER:-z,nodelete)

@@ -1,0 +1,117 @@
+#include "comm/assemble.h"
+
+#include "base/log.h"
+#include "comm/sized.h"
+
+#include <stdlib.h>
+
+plait_status plait_terms_apply_config(plait_terms *terms, const plait_config *config)
+{
+    static const plait_config defaults = PLAIT_CONFIG_INIT;
+    if (config == NULL) {
+        config = &defaults;
+    }
+    PLAIT_TRY(
+        plait_check_sized(config, config->size, sizeof *config, "config", "PLAIT_CONFIG_INIT"));
+    if (config->reserved != 0) {
+        return plait_fail(PLAIT_ERR_ARGUMENT, "config.reserved is %d, not 0", config->reserved);
+    }
+    terms->timeout_ns = config->timeout_ms != 0 ? plait_ms_to_ns(config->timeout_ms)
+                                                : terms->settings.value[PLAIT_SETTING_TIMEOUT];
+    return plait_cuda_resolve_device(config->device, &terms->device);
+}
+
+static plait_status gather_for_setup(const plait_team *team, const void *own, void *all,
+                                     size_t bytes)
+{
+    plait_call call = {
+        .signature = {.collective = PLAIT_SETUP, .type = PLAIT_UINT8, .count = bytes},
+        .input = own,
+        .output = all,
+        .input_layout = plait_layout_even(bytes, 1),
+        .output_layout = plait_layout_even(bytes, team->size),
+        .timeout_ns = team->timeout_ns,
+    };
+    return plait_host_run_collective(((const plait_comm *)team)->host, &call);
+}
+
+plait_status plait_comm_prepare(const plait_terms *terms, int rank, int size, plait_comm **comm,
+                                plait_card *card)
+{
+    plait_comm *made = calloc(1, sizeof *made + (size_t)size * sizeof made->process_ids[0]);
+    if (made == NULL) {
+        return plait_fail_memory("a communicator");
+    }
+    made->team = (plait_team){
+        .rank = rank,
+        .size = size,
+        .process_ids = made->process_ids,
+        .settings = terms->settings,
+        .timeout_ns = terms->timeout_ns,
+        .crowded = terms->crowded,
+        .allgather = gather_for_setup,
+    };
+    plait_status status =
+        plait_watch_open(rank, size, plait_host_room_bytes(size), &made->team.watch);
+    if (status != PLAIT_OK) {
+        free(made);
+        return status;
+    }
+    made->generation = plait_generation;
+    made->device = terms->device;
+    pthread_mutex_init(&made->closing, NULL);
+    atomic_init(&made->references, 1);
+    plait_card_fill(card, made->team.watch, &terms->settings, terms->device != PLAIT_DEVICE_NONE);
+    *comm = made;
+    return PLAIT_OK;
+}
+
+/* Once the ranks have their cards, an error must fail the watch, or the others would wait. */
+static plait_status tell_peers(plait_comm *comm, plait_status status)
+{
+    return status == PLAIT_OK ? PLAIT_OK : plait_watch_fail(comm->team.watch, status);
+}
+
+static plait_status attach(plait_comm *comm, const plait_card *cards)
+{
+    plait_team *team = &comm->team;
+    plait_board_address *addresses = calloc((size_t)team->size, sizeof *addresses);
+    if (addresses == NULL) {
+        return tell_peers(comm, plait_fail_memory("set-up"));
+    }
+    for (int rank = 0; rank < team->size; rank++) {
+        addresses[rank] = cards[rank].board;
+        comm->process_ids[rank] = cards[rank].board.process.process_id;
+    }
+    uint64_t deadline_ns = plait_now_ns() + team->timeout_ns;
+    plait_status status = plait_watch_attach(team->watch, addresses, deadline_ns);
+    free(addresses);
+    return status;
+}
+
+static plait_status wait_for_all(const plait_team *team)
+{
+    unsigned char own = 0;
+    unsigned char all[PLAIT_MAX_RANKS];
+    return team->allgather(team, &own, all, sizeof own);
+}
+
+plait_status plait_comm_connect(plait_comm *comm, const plait_card *cards)
+{
+    plait_team *team = &comm->team;
+    PLAIT_TRY(plait_cards_check_settings(cards, team->size));
+    team->crowded = team->crowded || plait_cards_are_crowded(cards, team->size);
+    comm->rank_without_device = plait_cards_rank_without_device(cards, team->size);
+    PLAIT_TRY(attach(comm, cards));
+    PLAIT_TRY(tell_peers(comm, plait_host_open(team, &comm->host)));
+    PLAIT_TRY(wait_for_all(team));
+    if (comm->rank_without_device < 0) {
+        plait_cuda *cuda = NULL;
+        PLAIT_TRY(tell_peers(comm, plait_cuda_open(team, comm->device, &cuda)));
+        comm->cuda = cuda;
+    }
+    plait_log(PLAIT_LOG_INFO, "rank %d of %d joined, for %s%s", team->rank, team->size,
+              comm->cuda != NULL ? "host and GPU buffers" : "host buffers",
+              team->crowded ? ", with more ranks than cores" : "");
+    return PLAIT_OK;
+}

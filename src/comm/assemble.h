@@ -1,0 +1,26 @@
+/* The steps that make a communicator, however its ranks exchange their cards. */
+#ifndef PLAIT_COMM_ASSEMBLE_H
+#define PLAIT_COMM_ASSEMBLE_H
+
+#include "comm/card.h"
+#include "comm/comm.h"
+
+/* What a rank brings to a new communicator. */
+typedef struct plait_terms {
+    plait_settings settings;
+    uint64_t timeout_ns;
+    int device;
+    bool crowded; /* Known already: the ranks of a split share the cores with all the parent's. */
+} plait_terms;
+
+/* Sets the timeout and the device from `config`, which may be null, and from the settings. */
+plait_status plait_terms_apply_config(plait_terms *terms, const plait_config *config);
+
+/* Makes this rank's part and its card. From here on, plait_comm_discard() undoes it. */
+plait_status plait_comm_prepare(const plait_terms *terms, int rank, int size, plait_comm **comm,
+                                plait_card *card);
+
+/* Collective. When it succeeds, every rank has reached every other, so any of them may end. */
+plait_status plait_comm_connect(plait_comm *comm, const plait_card *cards);
+
+#endif

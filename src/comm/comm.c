@@ -1,0 +1,137 @@
+/* A communicator's life once it is made. */
+#include "comm/comm.h"
+
+#include "control/membership.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+
+unsigned plait_generation;
+
+static void count_fork(void)
+{
+    plait_generation++;
+}
+
+__attribute__((constructor)) static void watch_forks(void)
+{
+    pthread_atfork(NULL, NULL, count_fork);
+}
+
+plait_status plait_refuse_in(const char *function, plait_status status)
+{
+    if (status != PLAIT_OK) {
+        plait_set_error("%s: %s", function, plait_last_error());
+    }
+    return status;
+}
+
+int plait_comm_rank(const plait_comm *comm)
+{
+    return comm != NULL ? comm->team.rank : -1;
+}
+
+int plait_comm_size(const plait_comm *comm)
+{
+    return comm != NULL ? comm->team.size : -1;
+}
+
+plait_status plait_comm_status(plait_comm *comm)
+{
+    PLAIT_TRY(plait_refuse_in(__func__, plait_comm_check(comm)));
+    plait_watch *watch = comm->team.watch;
+    int killed = plait_watch_killed_rank(watch);
+    if (killed >= 0) {
+        plait_watch_fail_gone(watch, killed);
+    }
+    return plait_comm_return(comm, plait_watch_status(watch));
+}
+
+plait_status plait_comm_abort(plait_comm *comm)
+{
+    PLAIT_TRY(plait_refuse_in(__func__, plait_comm_check(comm)));
+    /* The thread that the abort wakes may destroy the communicator at once. */
+    plait_comm_hold(comm);
+    pthread_mutex_lock(&comm->closing);
+    atomic_store(&comm->failure_returned, true);
+    plait_watch_abort(comm->team.watch);
+    if (comm->cuda != NULL) {
+        plait_cuda_release(comm->cuda);
+    }
+    pthread_mutex_unlock(&comm->closing);
+    plait_comm_drop(comm);
+    return PLAIT_OK;
+}
+
+static void dispose(void *context)
+{
+    plait_comm *comm = context;
+    plait_host_free(comm->host);
+    pthread_mutex_destroy(&comm->closing);
+    free(comm);
+}
+
+void plait_comm_hold(plait_comm *comm)
+{
+    atomic_fetch_add_explicit(&comm->references, 1, memory_order_relaxed);
+}
+
+void plait_comm_drop(plait_comm *comm)
+{
+    if (atomic_fetch_sub(&comm->references, 1) != 1) {
+        return;
+    }
+    if (comm->host != NULL) {
+        plait_host_retire(comm->host);
+    }
+    plait_watch_close(comm->team.watch, dispose, comm);
+}
+
+static void close_cuda(plait_comm *comm)
+{
+    plait_cuda_drain(comm->cuda);
+    pthread_mutex_lock(&comm->closing);
+    if (plait_watch_status(comm->team.watch) != PLAIT_OK) {
+        plait_cuda_release(comm->cuda);
+    }
+    plait_cuda_close(comm->cuda);
+    comm->cuda = NULL;
+    pthread_mutex_unlock(&comm->closing);
+}
+
+/* Calls on a communicator that has failed end at once, so this waits only while all is well. */
+static void leave(plait_comm *comm)
+{
+    if (comm->host != NULL) {
+        plait_host_drain(comm->host);
+    }
+    if (comm->cuda != NULL) {
+        close_cuda(comm);
+    }
+    plait_watch_leave(comm->team.watch);
+    comm->destroyed = true;
+}
+
+plait_status plait_comm_destroy(plait_comm *comm)
+{
+    /* In a forked child there is nothing to end, and the memory is shared with the parent. */
+    if (comm == NULL || comm->generation != plait_generation) {
+        return PLAIT_OK;
+    }
+    leave(comm);
+    plait_status status = PLAIT_OK;
+    if (!atomic_load(&comm->failure_returned)) {
+        status = plait_watch_status(comm->team.watch);
+    }
+    plait_comm_drop(comm);
+    return status;
+}
+
+plait_status plait_comm_discard(plait_comm *comm, plait_status status)
+{
+    plait_error cause;
+    plait_error_keep(&cause, status);
+    leave(comm);
+    plait_comm_drop(comm);
+    return plait_error_raise(&cause);
+}

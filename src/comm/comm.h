@@ -1,0 +1,61 @@
+/* A communicator, as the files of this layer see it. */
+#ifndef PLAIT_COMM_COMM_H
+#define PLAIT_COMM_COMM_H
+
+#include "engine/cuda/engine.h"
+#include "engine/host/engine.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+struct plait_comm {
+    plait_team team; /* First. */
+    plait_host *host;
+    plait_cuda *cuda;    /* Null unless every rank has a device. */
+    unsigned generation; /* Of the process that made it. */
+    int device;
+    int rank_without_device;
+    bool destroyed;
+    atomic_bool failure_returned;
+    pthread_mutex_t closing; /* Keeps an abort and the closing of `cuda` apart. */
+
+    /* One for the user until plait_comm_destroy(), and one for each call in a group or request. */
+    _Atomic size_t references;
+    uint64_t process_ids[];
+};
+
+/* How many forks lie between this process and the one that loaded the library. */
+extern unsigned plait_generation;
+
+/* A forked child has the parent's communicators, but neither its threads nor its place in them. */
+static inline plait_status plait_comm_check(const plait_comm *comm)
+{
+    if (PLAIT_UNLIKELY(comm == NULL)) {
+        return plait_fail(PLAIT_ERR_ARGUMENT, "comm is null");
+    }
+    if (PLAIT_UNLIKELY(comm->generation != plait_generation)) {
+        return plait_fail(PLAIT_ERR_USAGE, "comm was made before fork(), and is the parent's");
+    }
+    return PLAIT_OK;
+}
+
+void plait_comm_hold(plait_comm *comm);
+void plait_comm_drop(plait_comm *comm);
+
+/* Every outcome of running a call goes through here on its way to the user, so that
+ * plait_comm_destroy() knows whether the failure is news. */
+static inline plait_status plait_comm_return(plait_comm *comm, plait_status status)
+{
+    if (PLAIT_UNLIKELY(status != PLAIT_OK) && plait_watch_status(comm->team.watch) == status) {
+        atomic_store(&comm->failure_returned, true);
+    }
+    return status;
+}
+
+/* Ends a communicator that the user never got. `status` says why, and is returned, text and all. */
+plait_status plait_comm_discard(plait_comm *comm, plait_status status);
+
+/* Puts the name of a public function before the message, unless `status` is PLAIT_OK. */
+plait_status plait_refuse_in(const char *function, plait_status status);
+
+#endif

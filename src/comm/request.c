@@ -1,0 +1,210 @@
+#include "comm/request.h"
+
+#include <sched.h>
+#include <stdlib.h>
+
+/* Nothing wakes a thread when a GPU call ends, so it looks: often at first, then less so. */
+#define EAGER_NS (100 * PLAIT_US)
+#define LONGEST_NAP_NS PLAIT_MS
+
+struct plait_request {
+    plait_cuda_ticket *ticket;
+    plait_task **tasks;
+    size_t task_count;
+    size_t comm_count;
+    plait_comm *comms[]; /* Of each task, and then of each GPU call. All are held. */
+};
+
+static plait_request *make_request(plait_order *const *orders, size_t count)
+{
+    plait_request *request =
+        calloc(1, sizeof *request + count * (sizeof(plait_comm *) + sizeof(plait_task *)));
+    if (request == NULL) {
+        return NULL;
+    }
+    request->tasks = (plait_task **)(request->comms + count);
+    request->comm_count = count;
+    size_t host_at = 0;
+    size_t gpu_at = count;
+    for (size_t i = 0; i < count; i++) {
+        request->comms[orders[i]->on_gpu ? --gpu_at : host_at++] = orders[i]->comm;
+        plait_comm_hold(orders[i]->comm);
+    }
+    return request;
+}
+
+/* The tasks are done. Returns `status` if that is an error, else the first task's error. */
+static plait_status conclude(plait_request *request, plait_status status)
+{
+    for (size_t i = 0; i < request->task_count; i++) {
+        if (status == PLAIT_OK && request->tasks[i]->failed) {
+            status = plait_watch_status(request->comms[i]->team.watch);
+        }
+        free(request->tasks[i]);
+    }
+    if (request->ticket != NULL) {
+        plait_cuda_ticket_free(request->ticket);
+    }
+    plait_error outcome;
+    outcome.status = PLAIT_OK;
+    if (status != PLAIT_OK) {
+        plait_error_keep(&outcome, status);
+    }
+    for (size_t i = 0; i < request->comm_count; i++) {
+        plait_comm_return(request->comms[i], status);
+        plait_comm_drop(request->comms[i]);
+    }
+    free(request);
+    return plait_error_raise(&outcome);
+}
+
+static plait_status start_gpu_calls(plait_order *const *orders, size_t count,
+                                    plait_cuda_ticket **ticket)
+{
+    size_t job_count = 0;
+    for (size_t i = 0; i < count; i++) {
+        job_count += orders[i]->on_gpu;
+    }
+    if (job_count == 0) {
+        return PLAIT_OK;
+    }
+    plait_cuda_job *jobs = calloc(job_count, sizeof *jobs);
+    if (jobs == NULL) {
+        return plait_fail_memory("a group");
+    }
+    plait_cuda_job *next = jobs;
+    for (size_t i = 0; i < count; i++) {
+        if (orders[i]->on_gpu) {
+            *next++ = (plait_cuda_job){orders[i]->comm->cuda, &orders[i]->call};
+        }
+    }
+    plait_status status = plait_cuda_enqueue(jobs, job_count, ticket);
+    free(jobs);
+    return status;
+}
+
+static plait_status start_host_calls(plait_request *request, plait_order *const *orders,
+                                     size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (!orders[i]->on_gpu) {
+            plait_task **task = &request->tasks[request->task_count];
+            PLAIT_TRY(plait_host_start(orders[i]->comm->host, &orders[i]->call, task));
+            request->task_count++;
+        }
+    }
+    return PLAIT_OK;
+}
+
+static bool has_host_call(plait_order *const *orders, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (!orders[i]->on_gpu) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static void leave_to_background(const plait_request *request)
+{
+    for (size_t i = 0; i < request->task_count; i++) {
+        plait_progress_hand_over(request->tasks[i]->lane);
+    }
+}
+
+/* Host calls that have started use the caller's buffers, so they are seen out even after an error.
+ */
+static plait_status finish(plait_request *request, plait_status status)
+{
+    if (status == PLAIT_OK) {
+        plait_tasks_wait(request->tasks, request->task_count);
+        return conclude(request, PLAIT_OK);
+    }
+    plait_error cause;
+    plait_error_keep(&cause, status);
+    plait_tasks_wait(request->tasks, request->task_count);
+    return conclude(request, plait_error_raise(&cause));
+}
+
+plait_status plait_orders_start(plait_order *const *orders, size_t count, plait_request **request)
+{
+    if (request != NULL && has_host_call(orders, count)) {
+        PLAIT_TRY(plait_progress_start());
+    }
+    plait_request *made = make_request(orders, count);
+    if (made == NULL) {
+        return plait_fail_memory("a request");
+    }
+    plait_status status = start_gpu_calls(orders, count, request != NULL ? &made->ticket : NULL);
+    if (status == PLAIT_OK) {
+        status = start_host_calls(made, orders, count);
+    }
+    if (status != PLAIT_OK || request == NULL) {
+        return finish(made, status);
+    }
+    leave_to_background(made);
+    *request = made;
+    return PLAIT_OK;
+}
+
+static plait_status check_request(const plait_request *request)
+{
+    if (request->comm_count > 0 && request->comms[0]->generation != plait_generation) {
+        return plait_fail(PLAIT_ERR_USAGE, "request was made before fork(), and is the parent's");
+    }
+    return PLAIT_OK;
+}
+
+static plait_status wait_for_ticket(plait_cuda_ticket *ticket)
+{
+    uint64_t started_ns = plait_now_ns();
+    for (;;) {
+        bool done = false;
+        plait_status status = plait_cuda_ticket_test(ticket, &done);
+        if (done || status != PLAIT_OK) {
+            return status;
+        }
+        uint64_t waited_ns = plait_now_ns() - started_ns;
+        if (waited_ns < EAGER_NS) {
+            sched_yield();
+        } else {
+            plait_sleep_ns(plait_min(waited_ns / 16, LONGEST_NAP_NS));
+        }
+    }
+}
+
+plait_status plait_wait(plait_request *request)
+{
+    if (request == NULL) {
+        return PLAIT_OK;
+    }
+    PLAIT_TRY(plait_refuse_in(__func__, check_request(request)));
+    plait_tasks_wait(request->tasks, request->task_count);
+    return conclude(request, request->ticket != NULL ? wait_for_ticket(request->ticket) : PLAIT_OK);
+}
+
+plait_status plait_test(plait_request *request, int *done)
+{
+    if (done == NULL) {
+        return plait_refuse_in(__func__, plait_fail(PLAIT_ERR_ARGUMENT, "done is null"));
+    }
+    *done = request == NULL;
+    if (request == NULL) {
+        return PLAIT_OK;
+    }
+    PLAIT_TRY(plait_refuse_in(__func__, check_request(request)));
+    if (!plait_tasks_test(request->tasks, request->task_count)) {
+        return PLAIT_OK;
+    }
+    bool gpu_done = true;
+    plait_status status = PLAIT_OK;
+    if (request->ticket != NULL) {
+        status = plait_cuda_ticket_test(request->ticket, &gpu_done);
+    }
+    if (status == PLAIT_OK && !gpu_done) {
+        return PLAIT_OK;
+    }
+    *done = 1;
+    return conclude(request, status);
+}

@@ -1,0 +1,18 @@
+/* Starts calls that are not simply run to their end: those of a group, and those with a request. */
+#ifndef PLAIT_COMM_REQUEST_H
+#define PLAIT_COMM_REQUEST_H
+
+#include "comm/comm.h"
+
+/* A call that has passed its checks, and where it is to run. */
+typedef struct plait_order {
+    plait_comm *comm;
+    bool on_gpu;
+    plait_call call;
+} plait_order;
+
+/* Starts the orders together. With `request`, leaves them to the background. Without, returns once
+ * the host calls are done and the GPU calls are on their streams. */
+plait_status plait_orders_start(plait_order *const *orders, size_t count, plait_request **request);
+
+#endif

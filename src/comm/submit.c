@@ -1,0 +1,171 @@
+#include "comm/submit.h"
+
+#include "base/types.h"
+#include "comm/group.h"
+#include "comm/sized.h"
+
+static const plait_options default_options = PLAIT_OPTIONS_INIT;
+
+static plait_status check_memory_kind(const char *name, plait_memory memory)
+{
+    if ((unsigned)memory > PLAIT_MEMORY_CUDA) {
+        return plait_fail(PLAIT_ERR_ARGUMENT, "options.%s is %d, which is no plait_memory", name,
+                          (int)memory);
+    }
+    return PLAIT_OK;
+}
+
+static plait_status check_options(const plait_options *options)
+{
+    if (PLAIT_UNLIKELY(options->size != sizeof *options)) {
+        PLAIT_TRY(plait_check_sized(options, options->size, sizeof *options, "options",
+                                    "PLAIT_OPTIONS_INIT"));
+    }
+    if (options->request != NULL) {
+        *options->request = NULL;
+    }
+    PLAIT_TRY(check_memory_kind("memory", options->memory));
+    return check_memory_kind("scalar_memory", options->scalar_memory);
+}
+
+static plait_status find_memory(plait_order *order, const plait_arguments *arguments,
+                                const void *stream)
+{
+    const plait_call *call = &order->call;
+    if (call->input == NULL && call->output == NULL) {
+        /* A rank with nothing to move must still end up in the same lane as the others. */
+        order->on_gpu = stream != NULL || plait_cuda_holds(arguments->send) ||
+                        plait_cuda_holds(arguments->recv);
+        return PLAIT_OK;
+    }
+    if (!plait_cuda_in_use()) {
+        return PLAIT_OK;
+    }
+    order->on_gpu = plait_cuda_holds(call->input != NULL ? call->input : call->output);
+    bool has_two = call->input != NULL && call->output != NULL && !call->in_place;
+    if (has_two && plait_cuda_holds(call->output) != order->on_gpu) {
+        return plait_fail(PLAIT_ERR_ARGUMENT, "%s is in GPU memory and %s is not",
+                          order->on_gpu ? "send" : "recv", order->on_gpu ? "recv" : "send");
+    }
+    return PLAIT_OK;
+}
+
+static plait_status check_gpu_call(const plait_order *order)
+{
+    if (order->comm->cuda == NULL) {
+        return plait_fail(PLAIT_ERR_USAGE,
+                          "this is a GPU call, but rank %d had no device when the communicator was "
+                          "made: set config.device, or make a CUDA context current first",
+                          order->comm->rank_without_device);
+    }
+    if (order->call.peer == PLAIT_ANY_PEER) {
+        return plait_fail(PLAIT_ERR_ARGUMENT, "peer is PLAIT_ANY_PEER, which is for host buffers");
+    }
+    if (order->call.envelope != NULL) {
+        return plait_fail(PLAIT_ERR_ARGUMENT,
+                          "envelope is for host buffers, and must be null here");
+    }
+    return PLAIT_OK;
+}
+
+static plait_status read_scalar(plait_order *order, const plait_options *options)
+{
+    if (options->scalar == NULL) {
+        return plait_fail(PLAIT_ERR_ARGUMENT, "options.scalar is null, and op needs a factor");
+    }
+    bool on_gpu = options->scalar_memory == PLAIT_MEMORY_AUTO
+                      ? plait_cuda_holds(options->scalar)
+                      : options->scalar_memory == PLAIT_MEMORY_CUDA;
+    if (on_gpu && !order->on_gpu) {
+        return plait_fail(PLAIT_ERR_ARGUMENT, "options.scalar is in GPU memory, in a host call");
+    }
+    if (on_gpu) {
+        order->call.device_scalar = options->scalar;
+    } else {
+        size_t bytes = plait_type_size((plait_type)order->call.signature.type);
+        memcpy(&order->call.scalar, options->scalar, bytes);
+    }
+    return PLAIT_OK;
+}
+
+static plait_status apply_options(plait_order *order, const plait_arguments *arguments,
+                                  const plait_options *options)
+{
+    plait_call *call = &order->call;
+    order->comm = arguments->comm;
+    order->on_gpu = options->memory == PLAIT_MEMORY_CUDA;
+    call->stream = options->stream;
+    call->timeout_ns = options->timeout_ms != 0 ? plait_ms_to_ns(options->timeout_ms)
+                                                : order->comm->team.timeout_ns;
+    if (options->memory == PLAIT_MEMORY_AUTO) {
+        PLAIT_TRY(find_memory(order, arguments, options->stream));
+    }
+    if (order->on_gpu) {
+        PLAIT_TRY(check_gpu_call(order));
+    }
+    return call->signature.op == PLAIT_PREMUL_SUM ? read_scalar(order, options) : PLAIT_OK;
+}
+
+static plait_status refuse(const plait_order *order, plait_status status)
+{
+    const char *name = plait_collective_name((plait_collective)order->call.signature.collective);
+    plait_set_error("plait_%s: %s", name, plait_last_error());
+    plait_group_spoil(status);
+    return status;
+}
+
+static plait_status join_group(const plait_order *order, const plait_options *options)
+{
+    if (options->request != NULL) {
+        return refuse(order, plait_fail(PLAIT_ERR_USAGE, "options.request is set inside a group: "
+                                                         "ask plait_group_end() for the request"));
+    }
+    plait_status status = plait_watch_status(order->comm->team.watch);
+    if (status == PLAIT_OK) {
+        status = plait_group_add(order);
+    }
+    if (status != PLAIT_OK) {
+        plait_group_spoil(status);
+    }
+    return status;
+}
+
+static plait_status start(plait_order *order, const plait_options *options)
+{
+    plait_comm *comm = order->comm;
+    if (plait_group_is_open()) {
+        return join_group(order, options);
+    }
+    if (options->request != NULL) {
+        PLAIT_TRY(plait_watch_status(comm->team.watch));
+        return plait_orders_start(&order, 1, options->request);
+    }
+    if (order->on_gpu) {
+        PLAIT_TRY(plait_watch_status(comm->team.watch));
+        plait_cuda_job job = {comm->cuda, &order->call};
+        return plait_cuda_enqueue(&job, 1, NULL);
+    }
+    if (plait_collective_is_transfer((plait_collective)order->call.signature.collective)) {
+        return plait_host_run_transfer(comm->host, &order->call);
+    }
+    return plait_host_run_collective(comm->host, &order->call);
+}
+
+plait_status plait_submit(plait_order *order, const plait_arguments *arguments,
+                          plait_status described)
+{
+    const plait_options *options = arguments->options;
+    plait_status status = PLAIT_OK;
+    if (options == NULL) {
+        options = &default_options;
+    } else {
+        status = check_options(options);
+    }
+    if (status == PLAIT_OK) {
+        status = described == PLAIT_OK ? apply_options(order, arguments, options) : described;
+    }
+    if (PLAIT_UNLIKELY(status != PLAIT_OK)) {
+        return refuse(order, status);
+    }
+    return plait_comm_return(order->comm, start(order, options));
+}
