@@ -1,0 +1,2 @@
+plait_add_test(test_algorithms SOURCES test_algorithms.c checker.c task.c)
+plait_add_test(test_checker SOURCES test_checker.c checker.c task.c)
