@@ -1,0 +1,43 @@
+/* A GPU, as one CUDA context of this process has it. It lasts as long as the process. */
+#ifndef PLAIT_ENGINE_CUDA_DEVICE_H
+#define PLAIT_ENGINE_CUDA_DEVICE_H
+
+#include "engine/cuda/driver.h"
+
+typedef struct plait_cuda_device {
+    struct plait_cuda_device *next;
+    CUcontext context;
+    unsigned long long context_id; /* Unlike the handle, it changes when the device is reset. */
+    int number;
+    CUuuid uuid;
+    int multiprocessors;
+    bool under_mps;
+    size_t granule_bytes; /* Of memory that can be shared. */
+
+    /* After plait_cuda_device_load(). */
+    CUfunction small_kernel;
+    CUfunction large_kernel;
+    CUstream stream; /* For set-up. */
+} plait_cuda_device;
+
+/* In the thread's context if that is on GPU `number`, else in the GPU's primary context. */
+plait_status plait_cuda_device_get(int number, plait_cuda_device **device);
+
+/* Loads all kernels, since loading one later could wait for another that spins. The device has
+ * been entered. */
+plait_status plait_cuda_device_load(plait_cuda_device *device);
+
+/* The context's lasting error, if a kernel has faulted or trapped in it. */
+plait_status plait_cuda_device_health(const plait_cuda_device *device);
+
+/* Between entering and leaving, the device's context is current, and calls to the driver disturb
+ * no stream capture that they have no part in. */
+typedef struct plait_cuda_visit {
+    bool pushed;
+    CUstreamCaptureMode capture_mode;
+} plait_cuda_visit;
+
+plait_status plait_cuda_enter(const plait_cuda_device *device, plait_cuda_visit *visit);
+void plait_cuda_leave(plait_cuda_visit *visit);
+
+#endif

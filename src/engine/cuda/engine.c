@@ -1,0 +1,120 @@
+/* The life of an engine. */
+#include "engine/cuda/faults.h"
+#include "engine/cuda/loans.h"
+#include "engine/cuda/setup.h"
+#include "engine/cuda/steward.h"
+
+#include <stdlib.h>
+
+#define DRAIN_NAP_NS (50 * PLAIT_US)
+#define LONGEST_NAP_NS (2 * PLAIT_MS)
+
+/* Released kernels end at once, unless other work is ahead of them on their streams. */
+#define WIND_DOWN_NS (500 * PLAIT_MS)
+
+static plait_cuda *blank_engine(const plait_team *team, const plait_cuda_device *device,
+                                plait_cuda_steward *steward)
+{
+    int lanes = plait_cuda_lane_count(team->size);
+    plait_cuda *engine = calloc(1, sizeof *engine + (size_t)lanes * sizeof(plait_cuda_lane));
+    if (engine == NULL) {
+        return NULL;
+    }
+    engine->rank = team->rank;
+    engine->size = team->size;
+    engine->algo = (plait_algo_choice)team->settings.value[PLAIT_SETTING_ALGO];
+    engine->device = device;
+    engine->steward = steward;
+    engine->watch = team->watch;
+    pthread_mutex_init(&engine->watching, NULL);
+    for (int lane = 0; lane < lanes; lane++) {
+        pthread_mutex_init(&engine->lanes[lane].mutex, NULL);
+    }
+    return engine;
+}
+
+static plait_status open_entered(const plait_team *team, plait_cuda_device *device,
+                                 plait_cuda **opened)
+{
+    plait_cuda_steward *steward = NULL;
+    PLAIT_TRY(plait_cuda_device_load(device));
+    PLAIT_TRY(plait_cuda_steward_get(device, &steward));
+    plait_cuda *engine = blank_engine(team, device, steward);
+    if (engine == NULL) {
+        return plait_fail_memory("the CUDA engine");
+    }
+    plait_error outcome;
+    plait_error_keep(&outcome, plait_cuda_set_up(engine, team));
+    plait_cuda_steward_adopt(engine, outcome.status == PLAIT_OK);
+    if (outcome.status != PLAIT_OK) {
+        return plait_error_raise(&outcome);
+    }
+    plait_watch_set_hook(team->watch, plait_cuda_tick, engine);
+    *opened = engine;
+    return PLAIT_OK;
+}
+
+plait_status plait_cuda_open(const plait_team *team, int device, plait_cuda **engine)
+{
+    *engine = NULL;
+    if (team->size > PLAIT_CUDA_MAX_RANKS) {
+        return plait_fail(PLAIT_ERR_UNSUPPORTED,
+                          "a communicator with GPUs has at most %d ranks, not %d; for host buffers "
+                          "alone, set plait_config.device to PLAIT_DEVICE_NONE",
+                          PLAIT_CUDA_MAX_RANKS, team->size);
+    }
+    plait_cuda_device *found = NULL;
+    plait_cuda_visit visit;
+    PLAIT_TRY(plait_cuda_device_get(device, &found));
+    PLAIT_TRY(plait_cuda_enter(found, &visit));
+    plait_status status = open_entered(team, found, engine);
+    plait_cuda_leave(&visit);
+    return status;
+}
+
+static void nap(uint64_t *nap_ns)
+{
+    plait_sleep_ns(*nap_ns);
+    *nap_ns = plait_min(2 * *nap_ns, LONGEST_NAP_NS);
+}
+
+void plait_cuda_drain(plait_cuda *engine)
+{
+    uint64_t nap_ns = DRAIN_NAP_NS;
+    while (plait_cuda_status(engine) == PLAIT_OK && !plait_cuda_is_idle(engine)) {
+        nap(&nap_ns);
+    }
+}
+
+void plait_cuda_release(plait_cuda *engine)
+{
+    plait_cuda_stop_kernels(engine);
+    PLAIT_CUDA_WRITE(engine->desk->board.released, 1);
+}
+
+/* So that the caller can free the buffers of failed calls. */
+static void wind_down(const plait_cuda *engine)
+{
+    uint64_t nap_ns = DRAIN_NAP_NS;
+    uint64_t until_ns = plait_now_ns() + WIND_DOWN_NS;
+    while (!plait_cuda_is_idle(engine) && plait_now_ns() < until_ns &&
+           plait_cuda_device_health(engine->device) == PLAIT_OK) {
+        nap(&nap_ns);
+    }
+}
+
+void plait_cuda_close(plait_cuda *engine)
+{
+    plait_error callers;
+    plait_error_keep(&callers, PLAIT_ERR_USAGE);
+
+    plait_watch_set_hook(engine->watch, NULL, NULL);
+    plait_cuda_part_with_watch(engine);
+    plait_cuda_loans_end(engine);
+
+    /* Nobody is left to release a replay that was still under way. */
+    plait_cuda_release(engine);
+    wind_down(engine);
+    plait_cuda_steward_retire(engine);
+    (void)plait_error_raise(&callers);
+}

@@ -1,0 +1,274 @@
+#include "engine/cuda/faults.h"
+
+#include "base/types.h"
+
+static plait_signature signature_of(const plait_cuda_claim *claim)
+{
+    return (plait_signature){
+        .count = claim->count,
+        .counts_hash = claim->detail,
+        .root = (int32_t)(uint32_t)claim->kind,
+        .collective = (uint8_t)(claim->kind >> 32),
+        .type = (uint8_t)(claim->kind >> 40),
+        .op = (uint8_t)(claim->kind >> 48),
+    };
+}
+
+/* The claims of an alltoallv hold the counts of a pair, which are no part of its signature. */
+static plait_signature collective_of(const plait_cuda_claim *claim)
+{
+    plait_signature signature = signature_of(claim);
+    if (signature.collective == PLAIT_ALLTOALLV) {
+        signature.count = 0;
+        signature.counts_hash = 0;
+    }
+    return signature;
+}
+
+static bool is_send_lane(int lane)
+{
+    return lane == plait_cuda_send_lane(plait_cuda_lane_peer(lane));
+}
+
+static void fail_calls_differ(const plait_cuda *engine, const plait_cuda_report *report)
+{
+    plait_testimony calls[PLAIT_CUDA_MAX_RANKS];
+    for (int rank = 0; rank < engine->size; rank++) {
+        calls[rank] = (plait_testimony){true, collective_of(&report->members[rank])};
+    }
+    plait_watch_fail_mismatch(engine->watch, "GPU", report->number, calls);
+}
+
+static plait_message_mismatch transfer_mismatch(const plait_cuda *engine,
+                                                const plait_cuda_report *report)
+{
+    int lane = (int)report->lane;
+    int peer = plait_cuda_lane_peer(lane);
+    const plait_cuda_claim *sent = &report->members[PLAIT_CUDA_SENDER];
+    const plait_cuda_claim *wanted = &report->members[PLAIT_CUDA_RECEIVER];
+    return (plait_message_mismatch){
+        PLAIT_SEND,
+        {is_send_lane(lane) ? engine->rank : peer, (int)sent->detail, (plait_type)sent->kind,
+         sent->count},
+        {is_send_lane(lane) ? peer : engine->rank, (int)wanted->detail, (plait_type)wanted->kind,
+         wanted->count},
+    };
+}
+
+static plait_message_mismatch alltoallv_mismatch(const plait_cuda *engine,
+                                                 const plait_cuda_report *report)
+{
+    int peer = __builtin_ctz(report->ranks);
+    const plait_cuda_claim *own = &report->own;
+    const plait_cuda_claim *theirs = &report->members[peer];
+    plait_type type = (plait_type)signature_of(own).type;
+    unsigned shift = plait_type_shift(type);
+    bool sends = own->count != theirs->detail;
+    return (plait_message_mismatch){
+        PLAIT_ALLTOALLV,
+        {sends ? engine->rank : peer, 0, type, (sends ? own : theirs)->count >> shift},
+        {sends ? peer : engine->rank, 0, type, (sends ? theirs : own)->detail >> shift},
+    };
+}
+
+static void fail_pair_differs(const plait_cuda *engine, const plait_cuda_report *report)
+{
+    plait_message_mismatch mismatch = report->lane == PLAIT_CUDA_COLLECTIVE_LANE
+                                          ? alltoallv_mismatch(engine, report)
+                                          : transfer_mismatch(engine, report);
+    plait_watch_fail_message(engine->watch, &mismatch);
+}
+
+/* A peer that is not gone left because of a failure of its own, and will post that. */
+static void fail_peer_left(const plait_cuda *engine, const plait_cuda_report *report)
+{
+    for (int rank = 0; rank < engine->size; rank++) {
+        if ((report->ranks >> rank & 1) != 0 && plait_watch_is_gone(engine->watch, rank)) {
+            plait_watch_fail_gone(engine->watch, rank);
+            return;
+        }
+    }
+}
+
+static plait_signature reported_call(const plait_cuda_report *report)
+{
+    if (report->lane == PLAIT_CUDA_COLLECTIVE_LANE) {
+        return collective_of(&report->own);
+    }
+    return (plait_signature){.count = report->own.count,
+                             .collective =
+                                 is_send_lane((int)report->lane) ? PLAIT_SEND : PLAIT_RECV,
+                             .type = (uint8_t)report->own.kind};
+}
+
+static void fail_too_late(const plait_cuda *engine, const plait_cuda_report *report)
+{
+    plait_signature call = reported_call(report);
+    bool absent[PLAIT_CUDA_MAX_RANKS];
+    for (int rank = 0; rank < engine->size; rank++) {
+        absent[rank] = (report->ranks >> rank & 1) != 0;
+    }
+    char buffer[PLAIT_ERROR_BYTES];
+    plait_text text = plait_text_start(buffer, sizeof buffer);
+    plait_describe_call(&text, &call);
+    plait_text_add(&text, " timed out after %g s: ", plait_ns_to_seconds(report->timeout_ns));
+    plait_text_add_ranks(&text, absent, engine->size);
+    plait_set_error("%s did not arrive at GPU call %llu", buffer,
+                    (unsigned long long)report->number);
+    plait_watch_fail(engine->watch, PLAIT_ERR_TIMEOUT);
+}
+
+static void fail_overlap(const plait_cuda *engine)
+{
+    plait_set_error("two GPU calls that must keep their order ran at once; order each launch of a "
+                    "graph with the communicator's other calls, on one stream or with events");
+    plait_watch_fail(engine->watch, PLAIT_ERR_USAGE);
+}
+
+static void pass_on_report(const plait_cuda *engine)
+{
+    const plait_cuda_report *report = &engine->desk->board.report;
+    switch ((plait_cuda_cause)PLAIT_CUDA_READ(report->cause)) {
+    case PLAIT_CUDA_NO_CAUSE:
+        break;
+    case PLAIT_CUDA_CALLS_DIFFER:
+        fail_calls_differ(engine, report);
+        break;
+    case PLAIT_CUDA_PAIR_DIFFERS:
+        fail_pair_differs(engine, report);
+        break;
+    case PLAIT_CUDA_PEER_LEFT:
+        fail_peer_left(engine, report);
+        break;
+    case PLAIT_CUDA_TOO_LATE:
+        fail_too_late(engine, report);
+        break;
+    case PLAIT_CUDA_OVERLAP:
+        fail_overlap(engine);
+        break;
+    }
+}
+
+void plait_cuda_stop_kernels(plait_cuda *engine)
+{
+    plait_cuda_board *board = &engine->desk->board;
+    __atomic_store_n(&board->failed, 1, __ATOMIC_SEQ_CST);
+    for (size_t gate = 0; gate < PLAIT_COUNT_OF(board->gates); gate++) {
+        __atomic_store_n(&board->gates[gate].bytes.forced, 1, __ATOMIC_SEQ_CST);
+    }
+}
+
+/* The watch is there. */
+static plait_status look(plait_cuda *engine)
+{
+    if (plait_watch_status(engine->watch) == PLAIT_OK) {
+        pass_on_report(engine);
+    }
+    plait_status status = plait_watch_status(engine->watch);
+    if (status != PLAIT_OK) {
+        plait_cuda_stop_kernels(engine);
+    }
+    return status;
+}
+
+plait_status plait_cuda_status(plait_cuda *engine)
+{
+    pthread_mutex_lock(&engine->watching);
+    plait_status status =
+        engine->watch != NULL ? look(engine) : plait_error_raise(&engine->outcome);
+    pthread_mutex_unlock(&engine->watching);
+    return status;
+}
+
+void plait_cuda_fail(plait_cuda *engine, plait_status status)
+{
+    pthread_mutex_lock(&engine->watching);
+    if (engine->watch != NULL) {
+        plait_watch_fail(engine->watch, status);
+        plait_cuda_stop_kernels(engine);
+    }
+    pthread_mutex_unlock(&engine->watching);
+}
+
+void plait_cuda_part_with_watch(plait_cuda *engine)
+{
+    pthread_mutex_lock(&engine->watching);
+    plait_error_keep(&engine->outcome, look(engine));
+    engine->watch = NULL;
+    pthread_mutex_unlock(&engine->watching);
+}
+
+static uint32_t find_gone_ranks(const plait_cuda *engine)
+{
+    uint32_t gone = 0;
+    for (int rank = 0; rank < engine->size; rank++) {
+        gone |= (uint32_t)plait_watch_is_gone(engine->watch, rank) << rank;
+    }
+    return gone;
+}
+
+/* Whether the lane's stream has waited at one barrier for longer than its call may. */
+static bool is_overdue(plait_cuda *engine, int index, uint64_t now_ns)
+{
+    plait_cuda_lane *lane = &engine->lanes[index];
+    const plait_cuda_lane_news *news = &engine->desk->board.lanes[index];
+    uint64_t parked_at = PLAIT_CUDA_READ(news->parked_at);
+    if (parked_at != lane->seen_parked_at) {
+        lane->seen_parked_at = parked_at;
+        lane->parked_since_ns = now_ns;
+    }
+    return parked_at != 0 &&
+           now_ns - lane->parked_since_ns > PLAIT_CUDA_READ(news->parked_timeout_ns);
+}
+
+/* A stream cannot see that its wait is in vain. It is let through, so that its kernel can. */
+static void mind_gates(plait_cuda *engine, int lane, uint32_t gone_ranks, uint64_t now_ns)
+{
+    bool collective = lane == PLAIT_CUDA_COLLECTIVE_LANE;
+    uint32_t awaited = collective ? UINT32_MAX : 1U << plait_cuda_lane_peer(lane);
+    bool forced = is_overdue(engine, lane, now_ns) || (gone_ranks & awaited) != 0;
+    for (int member = 0; member < (collective ? engine->size : 1); member++) {
+        plait_cuda_gate *gate = &engine->desk->board.gates[plait_cuda_gate_index(lane, member)];
+        __atomic_store_n(&gate->bytes.forced, forced, __ATOMIC_SEQ_CST);
+    }
+}
+
+static bool has_stalled(plait_cuda *engine, int index)
+{
+    plait_cuda_lane *lane = &engine->lanes[index];
+    uint32_t before = lane->seen_finished;
+    lane->seen_finished = PLAIT_CUDA_READ(engine->desk->board.lanes[index].finished);
+    return lane->seen_finished == before && before != atomic_load(&lane->launched);
+}
+
+static void mind_lanes(plait_cuda *engine, uint64_t now_ns)
+{
+    uint32_t gone_ranks = find_gone_ranks(engine);
+    PLAIT_CUDA_WRITE(engine->desk->board.gone_ranks, gone_ranks);
+    bool stalled = false;
+    for (int lane = 0; lane < plait_cuda_lane_count(engine->size); lane++) {
+        stalled |= has_stalled(engine, lane);
+        if (engine->survey.streams_wait) {
+            mind_gates(engine, lane, gone_ranks, now_ns);
+        }
+    }
+    if (!stalled) {
+        return;
+    }
+    int killed = plait_watch_killed_rank(engine->watch);
+    if (killed >= 0) {
+        plait_watch_fail_gone(engine->watch, killed);
+    }
+    atomic_store(&engine->stalled, true);
+    plait_doorbell_ring(plait_cuda_plot_on_host(engine->peers[engine->rank].bell));
+}
+
+void plait_cuda_tick(void *context, uint64_t now_ns)
+{
+    plait_cuda *engine = context;
+    if (look(engine) == PLAIT_OK) {
+        mind_lanes(engine, now_ns);
+        /* If it has failed meanwhile, this forces the gates that mind_lanes() has shut again. */
+        (void)look(engine);
+    }
+}

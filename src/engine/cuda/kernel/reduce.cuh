@@ -1,0 +1,298 @@
+/* The move that reduces, with the arithmetic of reduce/element.h. Each type has one loop for all
+ * operators and alignments; the sums that training spends its time in have unrolled ones too. */
+#pragma once
+
+#include "engine/cuda/kernel/copy.cuh"
+#include "reduce/element.h"
+
+template <bool WIDE> struct word_of {
+    using type = uint32_t;
+};
+
+template <> struct word_of<true> {
+    using type = uint64_t;
+};
+
+/* The running totals of one pack, each in as few registers as it needs. */
+template <plait_type TYPE, unsigned BYTES> struct totals {
+    static constexpr unsigned COUNT = PACK_BYTES / BYTES;
+    static constexpr bool IS_FLOAT = TYPE >= PLAIT_FLOAT8_E4M3;
+
+    /* The narrow floats are widened here, where the GPU has an instruction for some. */
+    static constexpr plait_type WIDE = IS_FLOAT && BYTES < 4 ? PLAIT_FLOAT32 : TYPE;
+
+    using word = typename word_of<BYTES == 8>::type;
+    word words[COUNT];
+
+    DEVICE word widen(uint64_t bits)
+    {
+        if (TYPE == PLAIT_FLOAT16 || TYPE == PLAIT_FLOAT8_E5M2) {
+            return plait_float_bits(float16_widen((uint16_t)(BYTES == 1 ? bits << 8 : bits)));
+        }
+        return WIDE == TYPE ? (word)bits
+                            : plait_float_bits(plait_float_widen(TYPE, (uint32_t)bits));
+    }
+
+    DEVICE word narrow(uint64_t bits)
+    {
+        float value = plait_float_from_bits((uint32_t)bits);
+        if (TYPE == PLAIT_FLOAT16) {
+            return float16_narrow(value);
+        }
+        return WIDE == TYPE ? (word)bits : plait_float_narrow(TYPE, value);
+    }
+
+    DEVICE plait_total unfold(word bits)
+    {
+        return plait_element_lift(WIDE, PLAIT_SUM, bits, 0);
+    }
+
+    DEVICE word fold(plait_total total)
+    {
+        if (!IS_FLOAT) {
+            return (word)total.integer;
+        }
+        return BYTES == 8 ? (word)plait_double_bits(total.wide) : plait_float_bits(total.single);
+    }
+
+    DEVICE totals of(pack value)
+    {
+        totals lifted;
+        UNROLLED
+        for (unsigned i = 0; i < COUNT; i++) {
+            uint64_t bits = value.words[i * BYTES / 4] >> (8 * (i * BYTES % 4));
+            if constexpr (BYTES == 8) {
+                bits |= (uint64_t)value.words[2 * i + 1] << 32;
+            }
+            lifted.words[i] = widen(bits);
+        }
+        return lifted;
+    }
+
+    DEVICE void scale(totals &all, uint64_t scalar)
+    {
+        word factor = widen(scalar);
+        UNROLLED
+        for (unsigned i = 0; i < COUNT; i++) {
+            all.words[i] = fold(plait_element_lift(WIDE, PLAIT_PREMUL_SUM, all.words[i], factor));
+        }
+    }
+
+    template <plait_op OP> DEVICE void combine(totals &all, const totals &next)
+    {
+        UNROLLED
+        for (unsigned i = 0; i < COUNT; i++) {
+            all.words[i] =
+                fold(plait_element_combine(WIDE, OP, unfold(all.words[i]), unfold(next.words[i])));
+        }
+    }
+
+    DEVICE void combine_by(plait_op op, totals &all, const totals &next)
+    {
+        if (op == PLAIT_PROD) {
+            combine<PLAIT_PROD>(all, next);
+        } else if (op == PLAIT_MIN) {
+            combine<PLAIT_MIN>(all, next);
+        } else if (op == PLAIT_MAX) {
+            combine<PLAIT_MAX>(all, next);
+        } else if (!IS_FLOAT && op == PLAIT_AND) {
+            combine<PLAIT_AND>(all, next);
+        } else if (!IS_FLOAT && op == PLAIT_OR) {
+            combine<PLAIT_OR>(all, next);
+        } else if (!IS_FLOAT && op == PLAIT_XOR) {
+            combine<PLAIT_XOR>(all, next);
+        } else {
+            combine<PLAIT_SUM>(all, next);
+        }
+    }
+
+    DEVICE pack finish(totals all, plait_op op, int ranks)
+    {
+        if (op == PLAIT_AVG) {
+            UNROLLED
+            for (unsigned i = 0; i < COUNT; i++) {
+                all.words[i] = (word)plait_element_finish(WIDE, op, unfold(all.words[i]), ranks);
+            }
+        }
+        pack value = {};
+        UNROLLED
+        for (unsigned i = 0; i < COUNT; i++) {
+            uint64_t bits = narrow(plait_element_finish(WIDE, PLAIT_SUM, unfold(all.words[i]), 1));
+            uint32_t mask = BYTES == 1 ? 0xffU : BYTES == 2 ? 0xffffU : 0xffffffffU;
+            value.words[i * BYTES / 4] |= ((uint32_t)bits & mask) << (8 * (i * BYTES % 4));
+            if constexpr (BYTES == 8) {
+                value.words[2 * i + 1] = (uint32_t)(bits >> 32);
+            }
+        }
+        return value;
+    }
+};
+
+DEVICE plait_op own_op()
+{
+    return (plait_op)block.task.signature.op;
+}
+
+DEVICE pack load_source(int member, const chunk &part, size_t at, unsigned bytes)
+{
+    const place &source = block.reduction.sources[member];
+    return load_any(read_address(source, part) + at, is_scratch(source), bytes);
+}
+
+template <typename TOTALS> DEVICE TOTALS reduce_pack(const chunk &part, size_t at, unsigned bytes)
+{
+    TOTALS all = {};
+    pack value = load_source(0, part, at, bytes);
+    NOT_UNROLLED
+    for (int member = 0; member < block.lane.members; member++) {
+        bool is_last = member + 1 == block.lane.members;
+        pack following = is_last ? pack{} : load_source(member + 1, part, at, bytes);
+        TOTALS next = TOTALS::of(value);
+        if (own_op() == PLAIT_PREMUL_SUM) {
+            TOTALS::scale(next, block.hellos[member].scalar);
+        }
+        if (member == 0) {
+            all = next;
+        } else {
+            TOTALS::combine_by(own_op(), all, next);
+        }
+        value = following;
+    }
+    return all;
+}
+
+/* Reduces the chunk from `begin` to `end`. */
+template <plait_type TYPE, unsigned BYTES>
+DEVICE_APART void reduce_any(chunk part, size_t begin, size_t end)
+{
+    using TOTALS = totals<TYPE, BYTES>;
+    NOT_UNROLLED
+    for (size_t at = begin + thread_index() * PACK_BYTES; at < end;
+         at += thread_count() * PACK_BYTES) {
+        unsigned bytes = (unsigned)plait_min(end - at, PACK_BYTES);
+        TOTALS all = reduce_pack<TOTALS>(part, at, bytes);
+        pack result = TOTALS::finish(all, own_op(), block.lane.members);
+        NOT_UNROLLED
+        for (int i = 0; i < block.reduction.target_count; i++) {
+            const place &target = block.reduction.targets[i];
+            store_any(write_address(target, part) + at, is_scratch(target), bytes, result);
+        }
+    }
+}
+
+/* Sums the packs of a thread at `at` and every `stride` after it, with the loads of PACKS packs
+ * from SOURCES members in flight. Only the first `packs` are there. */
+template <typename TOTALS, unsigned PACKS, int SOURCES>
+DEVICE void sum_packs(const chunk &part, size_t at, unsigned stride, unsigned packs)
+{
+    int members = block.lane.members;
+    TOTALS all[PACKS] = {};
+    NOT_UNROLLED
+    for (int first = 0; first < members; first += SOURCES) {
+        pack values[SOURCES][PACKS];
+        UNROLLED
+        for (int s = 0; s < SOURCES; s++) {
+            const place &source = block.reduction.sources[first + s];
+            const char *from = read_address(source, part) + at;
+            UNROLLED
+            for (unsigned p = 0; p < PACKS; p++) {
+                bool there = first + s < members && p < packs;
+                values[s][p] = there ? load_pack(from + p * stride, is_scratch(source)) : pack{};
+            }
+        }
+        UNROLLED
+        for (int s = 0; s < SOURCES; s++) {
+            UNROLLED
+            for (unsigned p = 0; p < PACKS; p++) {
+                if (first + s == 0) {
+                    all[p] = TOTALS::of(values[s][p]);
+                } else if (first + s < members) {
+                    TOTALS::template combine<PLAIT_SUM>(all[p], TOTALS::of(values[s][p]));
+                }
+            }
+        }
+    }
+    pack results[PACKS];
+    UNROLLED
+    for (unsigned p = 0; p < PACKS; p++) {
+        results[p] = TOTALS::finish(all[p], own_op(), members);
+    }
+    NOT_UNROLLED
+    for (int i = 0; i < block.reduction.target_count; i++) {
+        const place &target = block.reduction.targets[i];
+        char *to = write_address(target, part) + at;
+        UNROLLED
+        for (unsigned p = 0; p < PACKS; p++) {
+            if (p < packs) {
+                store_pack(to + p * stride, is_scratch(target), results[p]);
+            }
+        }
+    }
+}
+
+/* `end` is a whole number of packs, and every place is aligned. */
+template <typename TOTALS, unsigned PACKS, int SOURCES>
+DEVICE_APART void sum_aligned(chunk part, size_t end)
+{
+    unsigned stride = thread_count() * PACK_BYTES;
+    NOT_UNROLLED
+    for (size_t at = thread_index() * PACK_BYTES; at < end; at += PACKS * stride) {
+        unsigned packs = 1;
+        UNROLLED
+        for (unsigned p = 1; p < PACKS; p++) {
+            packs += at + p * stride < end ? 1 : 0;
+        }
+        sum_packs<TOTALS, PACKS, SOURCES>(part, at, stride, packs);
+    }
+}
+
+template <plait_type TYPE, unsigned BYTES> DEVICE void reduce_often(const chunk &part, size_t bytes)
+{
+    size_t done = 0;
+    if (block.reduction.aligned && (own_op() == PLAIT_SUM || own_op() == PLAIT_AVG)) {
+        done = bytes - bytes % PACK_BYTES;
+        if (block.lane.members == 2) {
+            sum_aligned<totals<TYPE, BYTES>, 2, 2>(part, done);
+        } else {
+            sum_aligned<totals<TYPE, BYTES>, 1, 4>(part, done);
+        }
+    }
+    if (done < bytes) {
+        reduce_any<TYPE, BYTES>(part, done, bytes);
+    }
+}
+
+DEVICE void reduce_step(const chunk &part)
+{
+    size_t bytes = bytes_in_chunk(block.reduction.bytes, part);
+    switch ((plait_type)block.task.signature.type) {
+    case PLAIT_INT8:
+        return reduce_any<PLAIT_INT8, 1>(part, 0, bytes);
+    case PLAIT_UINT8:
+        return reduce_any<PLAIT_UINT8, 1>(part, 0, bytes);
+    case PLAIT_INT16:
+        return reduce_any<PLAIT_INT16, 2>(part, 0, bytes);
+    case PLAIT_UINT16:
+        return reduce_any<PLAIT_UINT16, 2>(part, 0, bytes);
+    case PLAIT_INT32:
+        return reduce_any<PLAIT_INT32, 4>(part, 0, bytes);
+    case PLAIT_UINT32:
+        return reduce_any<PLAIT_UINT32, 4>(part, 0, bytes);
+    case PLAIT_INT64:
+        return reduce_any<PLAIT_INT64, 8>(part, 0, bytes);
+    case PLAIT_UINT64:
+        return reduce_any<PLAIT_UINT64, 8>(part, 0, bytes);
+    case PLAIT_FLOAT8_E4M3:
+        return reduce_any<PLAIT_FLOAT8_E4M3, 1>(part, 0, bytes);
+    case PLAIT_FLOAT8_E5M2:
+        return reduce_any<PLAIT_FLOAT8_E5M2, 1>(part, 0, bytes);
+    case PLAIT_FLOAT16:
+        return reduce_often<PLAIT_FLOAT16, 2>(part, bytes);
+    case PLAIT_BFLOAT16:
+        return reduce_often<PLAIT_BFLOAT16, 2>(part, bytes);
+    case PLAIT_FLOAT32:
+        return reduce_often<PLAIT_FLOAT32, 4>(part, bytes);
+    case PLAIT_FLOAT64:
+        return reduce_any<PLAIT_FLOAT64, 8>(part, 0, bytes);
+    }
+}

@@ -1,0 +1,215 @@
+#include "engine/cuda/launch.h"
+
+/* A stream holds only so much work before the next launch waits. A call that has further barriers
+ * spins at those. */
+#define MOST_STREAM_WAITS ((size_t)128)
+
+static plait_cuda_lane *lane_of(const plait_cuda_queue *queue)
+{
+    return &queue->engine->lanes[queue->lane];
+}
+
+plait_status plait_cuda_examine_stream(CUstream stream, plait_cuda_target *target)
+{
+    *target = (plait_cuda_target){.stream = stream};
+    CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
+    PLAIT_TRY(plait_cuda_check(
+        plait_cu.capture_info(stream, &capture, &target->capture_id, &target->graph, NULL, NULL),
+        "cuStreamGetCaptureInfo"));
+    if (capture == CU_STREAM_CAPTURE_STATUS_INVALIDATED) {
+        return plait_fail(PLAIT_ERR_CUDA, "an earlier error has spoilt its capture");
+    }
+    target->captures = capture == CU_STREAM_CAPTURE_STATUS_ACTIVE;
+    if (target->captures) {
+        return PLAIT_OK;
+    }
+    target->capture_id = 0;
+    return PLAIT_CU(cuStreamGetId, stream, &target->stream_id);
+}
+
+static CUstreamBatchMemOpParams wait_for(const plait_cuda *engine, const uint32_t *word,
+                                         uint32_t least)
+{
+    CUstreamBatchMemOpParams wait;
+    memset(&wait, 0, sizeof wait);
+    wait.waitValue.operation = CU_STREAM_MEM_OP_WAIT_VALUE_32;
+    wait.waitValue.address = engine->contact.board + ((uintptr_t)word - (uintptr_t)engine->desk);
+    wait.waitValue.value = least;
+    wait.waitValue.flags = CU_STREAM_WAIT_VALUE_GEQ;
+    return wait;
+}
+
+/* Waiting for the board spares each call an event, and needs no stream that may be gone by now. */
+static plait_status follow_last_launch(const plait_cuda_target *target,
+                                       const plait_cuda_queue *queue)
+{
+    const plait_cuda *engine = queue->engine;
+    plait_cuda_lane *lane = lane_of(queue);
+    if (lane->stream_id != target->stream_id && !plait_cuda_lane_is_idle(engine, queue->lane)) {
+        CUstreamBatchMemOpParams wait =
+            wait_for(engine, &engine->desk->board.lanes[queue->lane].finished, lane->launched);
+        PLAIT_TRY(PLAIT_CU(cuStreamBatchMemOp, target->stream, 1, &wait, 0));
+    }
+    lane->stream_id = target->stream_id;
+    return PLAIT_OK;
+}
+
+static void CUDA_CB forget_graph(void *context)
+{
+    plait_cuda *engine = context;
+    atomic_fetch_sub(&engine->graphs, 1);
+}
+
+/* The driver calls forget_graph() once the graph and its copies are destroyed and have ended. */
+static plait_status tie_to_graph(plait_cuda *engine, CUgraph graph)
+{
+    CUuserObject tie = NULL;
+    PLAIT_TRY(PLAIT_CU(cuUserObjectCreate, &tie, engine, forget_graph, 1,
+                       CU_USER_OBJECT_NO_DESTRUCTOR_SYNC));
+    atomic_fetch_add(&engine->graphs, 1);
+    return PLAIT_CU(cuGraphRetainUserObject, graph, tie, 1, CU_GRAPH_USER_OBJECT_MOVE);
+}
+
+/* A capture can span streams, and the lane keeps its order there too. */
+static plait_status follow_last_capture(const plait_cuda_target *target,
+                                        const plait_cuda_queue *queue)
+{
+    plait_cuda_lane *lane = lane_of(queue);
+    if (lane->was_captured && lane->capture_id == target->capture_id) {
+        return PLAIT_CU(cuStreamWaitEvent, target->stream, lane->captured, 0);
+    }
+    if (lane->captured == NULL) {
+        PLAIT_TRY(PLAIT_CU(cuEventCreate, &lane->captured, CU_EVENT_DISABLE_TIMING));
+    }
+    return tie_to_graph(queue->engine, target->graph);
+}
+
+static plait_status note_capture(const plait_cuda_target *target, const plait_cuda_queue *queue)
+{
+    plait_cuda_lane *lane = lane_of(queue);
+    PLAIT_TRY(PLAIT_CU(cuEventRecord, lane->captured, target->stream));
+    lane->was_captured = true;
+    lane->capture_id = target->capture_id;
+    return PLAIT_OK;
+}
+
+static plait_status start_kernel(const plait_cuda_device *device, CUstream stream,
+                                 plait_cuda_argument *argument)
+{
+    CUfunction kernel = argument->used_bytes <= PLAIT_CUDA_SMALL_ORDERS ? device->small_kernel
+                                                                        : device->large_kernel;
+    void *parameters[] = {argument->bytes};
+    return PLAIT_CU(cuLaunchKernel, kernel, argument->blocks, 1, 1, PLAIT_CUDA_THREADS, 1, 1, 0,
+                    stream, parameters, NULL);
+}
+
+/* Returns how many there are. */
+static unsigned list_gates(const plait_cuda_draft *draft, CUstreamBatchMemOpParams *waits)
+{
+    const plait_cuda *engine = draft->engine;
+    unsigned count = 0;
+    for (int member = 0; member < draft->members; member++) {
+        if (member != draft->member) {
+            int gate = plait_cuda_gate_index(draft->lane, member);
+            waits[count++] = wait_for(engine, &engine->desk->board.gates[gate].word, 1);
+        }
+    }
+    return count;
+}
+
+/* Each kernel goes as far as it can without waiting, and between them the stream waits, which
+ * hands the GPU to a peer. Gates stay open once the call is done, so a launch too many costs
+ * little. The last one spins for whatever is left. */
+static plait_status start_with_waits(const plait_cuda_draft *draft, CUstream stream,
+                                     plait_cuda_argument *argument)
+{
+    const plait_cuda_device *device = draft->engine->device;
+    CUstreamBatchMemOpParams waits[PLAIT_CUDA_MAX_RANKS];
+    unsigned gates = list_gates(draft, waits);
+    argument->head.yields = true;
+    for (size_t i = 0; i < plait_min(draft->barriers, MOST_STREAM_WAITS); i++) {
+        PLAIT_TRY(start_kernel(device, stream, argument));
+        PLAIT_TRY(PLAIT_CU(cuStreamBatchMemOp, stream, gates, waits, 0));
+        argument->head.resumes = true;
+    }
+    argument->head.yields = false;
+    return start_kernel(device, stream, argument);
+}
+
+static uint32_t next_number(const plait_cuda_queue *queue)
+{
+    uint32_t number = atomic_load_explicit(&lane_of(queue)->launched, memory_order_relaxed) + 1;
+    return number != 0 ? number : 1;
+}
+
+/* Launches the front of each queue. None is empty. A stream can wait for all of several gates but
+ * not for any of them, and one lane must not hold up another: so several lanes spin. */
+static plait_status launch_wave(const plait_cuda_target *target, plait_cuda_queue *queues,
+                                size_t count)
+{
+    bool stream_waits = count == 1 && queues[0].engine->survey.streams_wait;
+    size_t depth = stream_waits ? 1 : plait_cuda_fitting_depth(queues, count);
+    if (depth == 0) {
+        return plait_fail(PLAIT_ERR_UNSUPPORTED, "the group has too many GPU calls for one device");
+    }
+    for (size_t i = 0; i < count; i++) {
+        queues[i].number = target->captures ? 0 : next_number(&queues[i]);
+    }
+    plait_cuda_argument argument;
+    plait_cuda_compose(queues, count, depth, &argument);
+    PLAIT_TRY(stream_waits ? start_with_waits(queues[0].drafts[0], target->stream, &argument)
+                           : start_kernel(queues[0].engine->device, target->stream, &argument));
+    for (size_t i = 0; i < count; i++) {
+        size_t taken = plait_min(queues[i].count, depth);
+        queues[i].drafts += taken;
+        queues[i].count -= taken;
+        if (!target->captures) {
+            atomic_store_explicit(&lane_of(&queues[i])->launched, queues[i].number,
+                                  memory_order_release);
+        }
+    }
+    return PLAIT_OK;
+}
+
+/* Moves the queues that are not empty to the front, and returns how many those are. */
+static size_t keep_pending(plait_cuda_queue *queues, size_t count)
+{
+    size_t pending = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (queues[i].count > 0) {
+            plait_cuda_queue kept = queues[i];
+            queues[i] = queues[pending];
+            queues[pending++] = kept;
+        }
+    }
+    return pending;
+}
+
+static plait_status launch_locked(const plait_cuda_target *target, plait_cuda_queue *queues,
+                                  size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        PLAIT_TRY(target->captures ? follow_last_capture(target, &queues[i])
+                                   : follow_last_launch(target, &queues[i]));
+    }
+    for (size_t pending = count; pending > 0; pending = keep_pending(queues, pending)) {
+        PLAIT_TRY(launch_wave(target, queues, pending));
+    }
+    for (size_t i = 0; i < count && target->captures; i++) {
+        PLAIT_TRY(note_capture(target, &queues[i]));
+    }
+    return PLAIT_OK;
+}
+
+plait_status plait_cuda_launch(const plait_cuda_target *target, plait_cuda_queue *queues,
+                               size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        pthread_mutex_lock(&lane_of(&queues[i])->mutex);
+    }
+    plait_status status = launch_locked(target, queues, count);
+    for (size_t i = 0; i < count; i++) {
+        pthread_mutex_unlock(&lane_of(&queues[i])->mutex);
+    }
+    return status;
+}

@@ -1,0 +1,267 @@
+#include "engine/cuda/steward.h"
+
+#include "base/system.h"
+#include "engine/cuda/faults.h"
+#include "engine/cuda/loans.h"
+#include "engine/cuda/setup.h"
+
+#include <stdlib.h>
+
+/* Nothing rings when a closed engine's last kernel ends or its last graph is destroyed. */
+#define BUSY_NAP_NS (250 * PLAIT_MS)
+#define IDLE_NAP_NS (3600 * PLAIT_SECOND)
+
+#define EXIT_WAIT_S 1
+
+struct plait_cuda_steward {
+    struct plait_cuda_steward *next;
+    const plait_cuda_device *device;
+    plait_cuda_plot bell;
+    pthread_mutex_t mutex; /* Held while it works. */
+    plait_cuda *engines;
+    bool dismissed;
+};
+
+static struct steward_list {
+    pthread_mutex_t mutex;
+    plait_cuda_steward *_Atomic first;
+} stewards = {.mutex = PTHREAD_MUTEX_INITIALIZER};
+
+static void forget_in_child(void)
+{
+    stewards = (struct steward_list){.mutex = PTHREAD_MUTEX_INITIALIZER};
+}
+
+__attribute__((constructor)) static void watch_forks(void)
+{
+    pthread_atfork(NULL, NULL, forget_in_child);
+}
+
+/* No thread may be inside the driver while that is torn down. */
+static void dismiss_all(void)
+{
+    for (plait_cuda_steward *steward = stewards.first; steward != NULL; steward = steward->next) {
+        struct timespec limit;
+        clock_gettime(CLOCK_REALTIME, &limit);
+        limit.tv_sec += EXIT_WAIT_S;
+        if (pthread_mutex_timedlock(&steward->mutex, &limit) == 0) {
+            steward->dismissed = true;
+            pthread_mutex_unlock(&steward->mutex);
+        }
+    }
+}
+
+/* Whether no kernel of a closed engine can run any more. */
+static bool is_quiet(const plait_cuda *engine)
+{
+    if (engine->desk == NULL || (plait_cuda_is_idle(engine) && engine->graphs == 0)) {
+        return true;
+    }
+    return plait_cuda_device_health(engine->device) != PLAIT_OK;
+}
+
+static void leave_peers(plait_cuda *engine)
+{
+    plait_cuda_loans_give_back(engine);
+    for (int rank = 0; rank < engine->size; rank++) {
+        plait_cuda_peer *peer = &engine->peers[rank];
+        if (peer->desk.region != NULL) {
+            atomic_store(&plait_cuda_desk_of(engine, rank)->closed[engine->rank], true);
+        }
+        plait_cuda_shelve(&peer->desk);
+        plait_cuda_shelve(&peer->bell);
+        plait_cuda_shelve(&peer->page);
+        plait_cuda_shelve(&peer->pool);
+    }
+    for (int lane = 0; lane < plait_cuda_lane_count(engine->size); lane++) {
+        if (engine->lanes[lane].captured != NULL) {
+            plait_cu.cuEventDestroy(engine->lanes[lane].captured);
+        }
+    }
+    engine->has_left = true;
+}
+
+/* A peer that was killed never says that it has closed, and its kernels may outlive it. The plots
+ * that it knew then stay out of use. */
+static bool is_unused(const plait_cuda *engine)
+{
+    for (int rank = 0; engine->published && rank < engine->size; rank++) {
+        if (!atomic_load(&engine->desk->closed[rank])) {
+            return false;
+        }
+    }
+    return engine->has_left && engine->tickets == 0 && engine->graphs == 0;
+}
+
+static void free_engine(plait_cuda *engine)
+{
+    plait_cuda_stock_return(&engine->own_page);
+    plait_cuda_stock_return(&engine->own_desk);
+    for (int lane = 0; lane < plait_cuda_lane_count(engine->size); lane++) {
+        pthread_mutex_destroy(&engine->lanes[lane].mutex);
+    }
+    pthread_mutex_destroy(&engine->watching);
+    free(engine);
+}
+
+static void free_unused(plait_cuda_steward *steward)
+{
+    plait_cuda **link = &steward->engines;
+    while (*link != NULL) {
+        plait_cuda *engine = *link;
+        if (is_unused(engine)) {
+            *link = engine->next;
+            free_engine(engine);
+        } else {
+            link = &engine->next;
+        }
+    }
+}
+
+static void check_health(plait_cuda *engine)
+{
+    plait_status status = plait_cuda_device_health(engine->device);
+    if (status != PLAIT_OK) {
+        plait_cuda_fail(engine, status);
+    }
+}
+
+/* Each of these two returns whether work is left that nobody will ring for. */
+static bool serve_open(plait_cuda_steward *steward)
+{
+    bool unfinished = false;
+    for (plait_cuda *engine = steward->engines; engine != NULL; engine = engine->next) {
+        if (engine->is_open && atomic_exchange(&engine->stalled, false)) {
+            check_health(engine);
+        }
+        if (engine->is_open) {
+            unfinished |= !plait_cuda_loans_answer(engine);
+        }
+    }
+    return unfinished;
+}
+
+/* Unmapping host memory waits for running kernels, so it is left until none of Plait's can run. */
+static bool clear_up(plait_cuda_steward *steward)
+{
+    bool any_left = false;
+    bool any_open = false;
+    bool lingering = false;
+    for (plait_cuda *engine = steward->engines; engine != NULL; engine = engine->next) {
+        if (!engine->is_open && !engine->has_left && is_quiet(engine)) {
+            leave_peers(engine);
+            any_left = true;
+        }
+        any_open |= engine->is_open;
+        lingering |= !engine->is_open && !engine->has_left;
+    }
+    if (any_left && !any_open && !lingering) {
+        plait_cuda_region_drop_unused(steward->device);
+    }
+    free_unused(steward);
+    return lingering;
+}
+
+/* The mutex is held. */
+static bool work(plait_cuda_steward *steward, bool serves)
+{
+    plait_cuda_visit visit;
+    if (steward->dismissed || steward->engines == NULL ||
+        plait_cuda_enter(steward->device, &visit) != PLAIT_OK) {
+        return false;
+    }
+    bool unfinished = serves && serve_open(steward);
+    unfinished |= clear_up(steward);
+    plait_cuda_leave(&visit);
+    return unfinished;
+}
+
+static void *run(void *argument)
+{
+    plait_cuda_steward *steward = argument;
+    plait_doorbell *bell = plait_cuda_plot_on_host(steward->bell);
+    for (;;) {
+        uint32_t heard = plait_doorbell_listen(bell);
+        pthread_mutex_lock(&steward->mutex);
+        bool unfinished = work(steward, true);
+        pthread_mutex_unlock(&steward->mutex);
+        plait_doorbell_sleep(bell, heard, unfinished ? BUSY_NAP_NS : IDLE_NAP_NS);
+    }
+    return NULL;
+}
+
+static plait_status hire(const plait_cuda_device *device, plait_cuda_steward **hired)
+{
+    plait_cuda_steward *steward = malloc(sizeof *steward);
+    if (steward == NULL) {
+        return plait_fail_memory("the CUDA engine's thread");
+    }
+    *steward = (plait_cuda_steward){
+        .next = stewards.first, .device = device, .mutex = PTHREAD_MUTEX_INITIALIZER};
+    /* The size of a desk, so that peers need to map no slab for it alone. */
+    plait_status status =
+        plait_cuda_stock_take(device, PLAIT_CUDA_ON_HOST, PLAIT_CUDA_DESK_BYTES, &steward->bell);
+    if (status == PLAIT_OK) {
+        status = plait_thread_start("plait-cuda", run, steward);
+    }
+    if (status != PLAIT_OK) {
+        plait_cuda_stock_return(&steward->bell);
+        free(steward);
+        return status;
+    }
+    if (stewards.first == NULL) {
+        atexit(dismiss_all); /* Later than the driver's own handlers, so it runs before them. */
+    }
+    stewards.first = steward;
+    *hired = steward;
+    return PLAIT_OK;
+}
+
+plait_status plait_cuda_steward_get(const plait_cuda_device *device, plait_cuda_steward **steward)
+{
+    pthread_mutex_lock(&stewards.mutex);
+    plait_cuda_steward *found = stewards.first;
+    while (found != NULL && found->device != device) {
+        found = found->next;
+    }
+    plait_status status = found != NULL ? PLAIT_OK : hire(device, &found);
+    pthread_mutex_unlock(&stewards.mutex);
+    PLAIT_TRY(status);
+
+    pthread_mutex_lock(&found->mutex);
+    free_unused(found);
+    pthread_mutex_unlock(&found->mutex);
+    *steward = found;
+    return PLAIT_OK;
+}
+
+plait_cuda_plot plait_cuda_steward_bell(const plait_cuda_steward *steward)
+{
+    return steward->bell;
+}
+
+void plait_cuda_steward_adopt(plait_cuda *engine, bool is_open)
+{
+    plait_cuda_steward *steward = engine->steward;
+    pthread_mutex_lock(&steward->mutex);
+    engine->is_open = is_open;
+    engine->next = steward->engines;
+    steward->engines = engine;
+    if (!is_open) {
+        work(steward, false);
+    } else if (atomic_load(&engine->desk->has_notice)) {
+        plait_doorbell_ring(plait_cuda_plot_on_host(steward->bell));
+    }
+    pthread_mutex_unlock(&steward->mutex);
+}
+
+void plait_cuda_steward_retire(plait_cuda *engine)
+{
+    plait_cuda_steward *steward = engine->steward;
+    pthread_mutex_lock(&steward->mutex);
+    engine->is_open = false;
+    if (work(steward, false)) {
+        plait_doorbell_ring(plait_cuda_plot_on_host(steward->bell));
+    }
+    pthread_mutex_unlock(&steward->mutex);
+}

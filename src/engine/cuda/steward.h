@@ -1,0 +1,21 @@
+/* One thread for each device, for the work that needs the driver and that no call should wait for:
+ * mapping the buffers that peers lend, asking whether the GPU still runs, and clearing up after
+ * closed engines. It sleeps until its bell rings. */
+#ifndef PLAIT_ENGINE_CUDA_STEWARD_H
+#define PLAIT_ENGINE_CUDA_STEWARD_H
+
+#include "engine/cuda/state.h"
+
+/* Starts it if need be. The device has been entered, and its kernels loaded. */
+plait_status plait_cuda_steward_get(const plait_cuda_device *device, plait_cuda_steward **steward);
+
+/* Holds a plait_doorbell, which peers ring too. */
+plait_cuda_plot plait_cuda_steward_bell(const plait_cuda_steward *steward);
+
+/* Once an engine's set-up has ended. If that failed, the engine is retired at once. */
+void plait_cuda_steward_adopt(plait_cuda *engine, bool is_open);
+
+/* Frees the engine once its kernels, graphs, tickets and peers are all done with it. */
+void plait_cuda_steward_retire(plait_cuda *engine);
+
+#endif
