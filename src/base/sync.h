@@ -22,6 +22,17 @@ static inline void plait_relax(void)
 #endif
 }
 
+/* Starts taking a cache line from whoever has read it, so that a later store need not wait. */
+static inline void plait_prefetch_for_write(const void *address)
+{
+#if defined(__x86_64__)
+    /* The builtin gives this instruction only under -mprfchw; processors without it ignore it. */
+    __asm__("prefetchw (%0)" : : "r"(address));
+#else
+    __builtin_prefetch(address, 1);
+#endif
+}
+
 /* ThreadSanitizer refuses fences. Ours order only relaxed atomics, which it does not judge. */
 static inline void plait_fence(memory_order order)
 {

@@ -88,7 +88,8 @@ PLAIT_PURE plait_status describe(plait_call *call, const plait_arguments *argume
 
 PLAIT_PURE plait_status run(plait_arguments arguments, terms agreed)
 {
-    plait_order order = {.call.signature.collective = (uint8_t)agreed.collective};
+    plait_order order;
+    plait_order_clear(&order, agreed.collective);
     return plait_submit(&order, &arguments, describe(&order.call, &arguments, agreed));
 }
 

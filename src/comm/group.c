@@ -15,9 +15,10 @@ typedef struct group {
     size_t capacity;
 } group;
 
+_Atomic size_t plait_open_group_count;
 static _Thread_local group *open_group;
 
-bool plait_group_is_open(void)
+bool plait_thread_has_group(void)
 {
     return open_group != NULL;
 }
@@ -30,7 +31,9 @@ plait_status plait_group_begin(void)
     if (open_group == NULL) {
         return plait_fail_memory("a group");
     }
-    open_group->depth++;
+    if (open_group->depth++ == 0) {
+        atomic_fetch_add_explicit(&plait_open_group_count, 1, memory_order_relaxed);
+    }
     return PLAIT_OK;
 }
 
@@ -112,6 +115,7 @@ plait_status plait_group_end(plait_request **request)
         return PLAIT_OK;
     }
     open_group = NULL;
+    atomic_fetch_sub_explicit(&plait_open_group_count, 1, memory_order_relaxed);
     plait_status status = start_group(self, request);
     free_group(self);
     return status;

@@ -12,8 +12,26 @@ typedef struct plait_arguments {
     const plait_options *options;
 } plait_arguments;
 
+/* Zeroes all but the collective. It goes field by field, so that the compiler can drop the stores
+ * that the caller overwrites; clearing the whole struct would be a sixth of a small call's time. */
+PLAIT_PURE void plait_order_clear(plait_order *order, plait_collective collective)
+{
+    plait_call *call = &order->call;
+    call->signature = (plait_signature){.collective = (uint8_t)collective};
+    call->input = NULL;
+    call->output = NULL;
+    call->input_layout = plait_layout_even(0, 0);
+    call->output_layout = plait_layout_even(0, 0);
+    call->in_place = false;
+    call->scalar = 0;
+    call->device_scalar = NULL;
+    call->peer = 0;
+    call->tag = 0;
+    call->envelope = NULL;
+}
+
 /* `described` is the outcome of checking the call's other arguments and describing them in
- * `order->call`, which otherwise has just its collective set and is zero. */
+ * `order->call`, which was cleared first. This fills in the rest of the order. */
 plait_status plait_submit(plait_order *order, const plait_arguments *arguments,
                           plait_status described);
 

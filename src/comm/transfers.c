@@ -30,12 +30,11 @@ plait_status plait_send(plait_comm *comm, const void *send, size_t count, plait_
                         int tag, const plait_options *options)
 {
     plait_arguments arguments = {comm, send, NULL, options};
-    plait_order order = {
-        .call.signature.collective = PLAIT_SEND,
-        .call.input = count > 0 ? send : NULL,
-        .call.peer = peer,
-        .call.tag = tag,
-    };
+    plait_order order;
+    plait_order_clear(&order, PLAIT_SEND);
+    order.call.input = count > 0 ? send : NULL;
+    order.call.peer = peer;
+    order.call.tag = tag;
     return plait_submit(&order, &arguments, describe_message(&order.call, comm, count, type));
 }
 
@@ -43,12 +42,11 @@ plait_status plait_recv(plait_comm *comm, void *recv, size_t count, plait_type t
                         int tag, plait_envelope *envelope, const plait_options *options)
 {
     plait_arguments arguments = {comm, NULL, recv, options};
-    plait_order order = {
-        .call.signature.collective = PLAIT_RECV,
-        .call.output = count > 0 ? recv : NULL,
-        .call.peer = peer,
-        .call.tag = tag,
-        .call.envelope = envelope,
-    };
+    plait_order order;
+    plait_order_clear(&order, PLAIT_RECV);
+    order.call.output = count > 0 ? recv : NULL;
+    order.call.peer = peer;
+    order.call.tag = tag;
+    order.call.envelope = envelope;
     return plait_submit(&order, &arguments, describe_message(&order.call, comm, count, type));
 }

@@ -80,7 +80,8 @@ static void compare_own_counts(const plait_team *team, const uneven_call *given)
 
 static plait_status run(plait_arguments arguments, uneven_call given)
 {
-    plait_order order = {.call.signature.collective = (uint8_t)given.collective};
+    plait_order order;
+    plait_order_clear(&order, given.collective);
     plait_status described = describe(&order.call, &arguments, &given);
     if (described == PLAIT_OK && given.inputs != NULL && given.outputs != NULL) {
         compare_own_counts(&arguments.comm->team, &given);

@@ -2,6 +2,7 @@
 
 #include "algo/select.h"
 #include "control/membership.h"
+#include "engine/host/express.h"
 #include "progress/patience.h"
 
 #include <stdlib.h>
@@ -27,12 +28,25 @@ static void begin_walk(plait_collectives *collectives, const plait_call *call)
                      choose_algorithm(collectives, call), collectives->stamp);
 }
 
+static inline void record(plait_collectives *collectives, const plait_call *call, uint64_t stamp)
+{
+    collectives->stamp = stamp;
+    plait_record_start(collectives->record, ++collectives->number, stamp, &call->signature);
+}
+
+static inline void finish(plait_collectives *collectives, const plait_call *call)
+{
+    plait_record_finish(collectives->record, collectives->number);
+    if (!collectives->walker.base.lane.crowded) {
+        plait_walker_prepare(&collectives->walker, call->input_layout.total_bytes);
+    }
+}
+
 static void begin(plait_collectives *collectives, const plait_call *call)
 {
     const plait_signature *signature = &call->signature;
     collectives->walking = true;
-    collectives->stamp = plait_signature_stamp(collectives->stamp, signature);
-    plait_record_start(collectives->record, ++collectives->number, collectives->stamp, signature);
+    record(collectives, call, plait_signature_stamp(collectives->stamp, signature));
 
     bool one_way = plait_collective_has_root((plait_collective)signature->collective);
     bool fenced = one_way && collectives->one_way_calls == MAX_ONE_WAY_CALLS;
@@ -59,8 +73,29 @@ static inline plait_outcome work_on(plait_collectives *collectives, const plait_
         return PLAIT_MOVED;
     }
     collectives->walking = false;
-    plait_record_finish(collectives->record, collectives->number);
+    finish(collectives, call);
     return PLAIT_DONE;
+}
+
+/* PLAIT_MOVED: the call is for work_on() to begin, or to go on with. */
+static inline plait_outcome run_express(plait_collectives *collectives, const plait_call *call)
+{
+    plait_walker *walker = &collectives->walker;
+    uint64_t stamp = plait_signature_stamp(collectives->stamp, &call->signature);
+    if (PLAIT_UNLIKELY(plait_host_lane_has_failed(&walker->base) ||
+                       !plait_express_send(walker, call, stamp))) {
+        return PLAIT_MOVED;
+    }
+    record(collectives, call, stamp);
+    collectives->one_way_calls = 0;
+    if (PLAIT_LIKELY(plait_express_reduce(walker, call, stamp))) {
+        finish(collectives, call);
+        return PLAIT_DONE;
+    }
+    collectives->walking = true;
+    begin_walk(collectives, call);
+    collectives->walk.step = PLAIT_EXPRESS_REDUCING_STEP;
+    return PLAIT_MOVED;
 }
 
 static bool advance(plait_lane *lane)
@@ -152,6 +187,9 @@ plait_status plait_collectives_run(plait_collectives *collectives, const plait_c
     if (PLAIT_LIKELY(collectives->queue.first == NULL)) {
         unsigned spins = lane->crowded ? 0 : PLAIT_SPINS;
         plait_outcome outcome = PLAIT_MOVED;
+        if (plait_express_suits(call, collectives->express_limit)) {
+            outcome = run_express(collectives, call);
+        }
         while (outcome == PLAIT_MOVED) {
             outcome = work_on(collectives, call, spins);
         }
@@ -185,6 +223,10 @@ plait_status plait_collectives_open(plait_collectives *collectives, const plait_
         plait_one_shot_limit(PLAIT_ALLREDUCE, team->size, team->crowded, choice);
     collectives->reduce_one_shot_limit =
         plait_one_shot_limit(PLAIT_REDUCE, team->size, team->crowded, choice);
+    if (!team->crowded && team->size > 1) {
+        collectives->express_limit =
+            plait_min(collectives->allreduce_one_shot_limit, PLAIT_EXPRESS_BYTES);
+    }
     collectives->record = plait_watch_host_calls(team->watch);
     collectives->stamp = plait_watch_identity(team->watch);
     return PLAIT_OK;

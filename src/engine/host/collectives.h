@@ -13,6 +13,7 @@ typedef struct plait_collectives {
     unsigned one_way_calls; /* Since this rank last heard from all others. */
     size_t allreduce_one_shot_limit;
     size_t reduce_one_shot_limit;
+    size_t express_limit;
 
     plait_job_queue queue;
     bool walking; /* The first job has begun, and `walk` is its own or that of its fence. */

@@ -6,8 +6,7 @@
 #define PLAIT_ENGINE_HOST_MOVE_H
 
 #include "base/types.h"
-#include "engine/host/payload.h"
-#include "engine/host/walk.h"
+#include "engine/host/post.h"
 
 typedef struct plait_piece {
     plait_move move;
@@ -22,11 +21,6 @@ typedef struct plait_piece {
  * length. Stamps rule that out in all but an alltoallv. */
 plait_outcome plait_move_refuse(const plait_walk *walk, plait_host_lane *lane, int sender,
                                 size_t sent_bytes, size_t expected_bytes);
-
-PLAIT_PURE int plait_ranks_end(plait_ranks ranks)
-{
-    return ranks.first + ranks.count;
-}
 
 /* A message with another stamp is as good as none: the control thread explains the wait. Every
  * sender is looked at, so that their lines travel at the same time. */
@@ -137,36 +131,12 @@ PLAIT_PURE bool plait_move_loans_held(const plait_host_lane *lane, const plait_p
     return true;
 }
 
-PLAIT_PURE void plait_move_post_inline(const plait_walk *walk, plait_walker *walker,
-                                       const plait_piece *piece, const void *data)
-{
-    plait_host_lane *lane = &walker->base;
-    for (int peer = piece->move.to.first; peer < plait_ranks_end(piece->move.to); peer++) {
-        if (peer != lane->rank) {
-            plait_cell *cell = plait_channel_next(&lane->channels[peer]);
-            cell->form = PLAIT_CELL_INLINE;
-            cell->inline_bytes = (uint8_t)piece->bytes;
-            cell->label = walk->stamp;
-            plait_copy_short(cell->data, data, piece->bytes);
-            plait_channel_publish(&lane->channels[peer], walker->outbox.head);
-        }
-    }
-}
-
 PLAIT_PURE void plait_move_post_parcel(const plait_walk *walk, plait_host_lane *lane,
                                        const plait_piece *piece, plait_cell_form form,
                                        plait_claim place)
 {
     plait_parcel parcel = {place.offset, piece->bytes, piece->block_bytes, walk->call->scalar};
-    for (int peer = piece->move.to.first; peer < plait_ranks_end(piece->move.to); peer++) {
-        if (peer != lane->rank) {
-            plait_cell *cell = plait_channel_next(&lane->channels[peer]);
-            cell->form = (uint8_t)form;
-            cell->label = walk->stamp;
-            cell->parcel = parcel;
-            plait_channel_publish(&lane->channels[peer], place.mark);
-        }
-    }
+    plait_post_parcel(lane, piece->move.to, walk->stamp, form, parcel, place.mark);
 }
 
 PLAIT_PURE void plait_move_lend(plait_walk *walk, plait_walker *walker, const plait_piece *piece,
@@ -190,7 +160,7 @@ PLAIT_PURE plait_outcome plait_move_send_inline(const plait_walk *walk, plait_wa
                                                 const plait_piece *piece)
 {
     if (!piece->move.reduces) {
-        plait_move_post_inline(walk, walker, piece, walker->sources[0]);
+        plait_post_inline(walker, piece->move.to, walk->stamp, walker->sources[0], piece->bytes);
         return plait_move_keep(walk, walker, piece);
     }
     _Alignas(16) unsigned char result[PLAIT_INLINE_BYTES];
@@ -199,7 +169,7 @@ PLAIT_PURE plait_outcome plait_move_send_inline(const plait_walk *walk, plait_wa
     if (!plait_move_loans_held(&walker->base, piece)) {
         return PLAIT_BLOCKED;
     }
-    plait_move_post_inline(walk, walker, piece, result);
+    plait_post_inline(walker, piece->move.to, walk->stamp, result, piece->bytes);
     return PLAIT_DONE;
 }
 

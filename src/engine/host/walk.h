@@ -9,6 +9,9 @@
 #define PLAIT_ROUND_BYTES (256 * PLAIT_KIB)
 #define PLAIT_COLLECTIVE_OUTBOX_BYTES (4 * PLAIT_ROUND_BYTES)
 
+/* A core has about this many bytes of misses in flight; further prefetches would wait for them. */
+#define PLAIT_MOST_PREPARED_BYTES (2 * PLAIT_KIB)
+
 typedef struct plait_walk {
     const plait_call *call;
     uint64_t stamp;
@@ -35,6 +38,19 @@ typedef struct plait_walker {
     const void **sources; /* One for each rank. */
     uint64_t *scalars;
 } plait_walker;
+
+/* Between calls, takes back the lines that the next call will write first, in the belief that it
+ * stages `bytes` too. That call then costs one trip of a line between cores instead of two. */
+static inline void plait_walker_prepare(const plait_walker *walker, size_t bytes)
+{
+    const plait_host_lane *lane = &walker->base;
+    for (int peer = 0; peer < lane->size; peer++) {
+        plait_prefetch_for_write(plait_channel_next(&lane->channels[peer]));
+    }
+    if (bytes > PLAIT_INLINE_BYTES) {
+        plait_outbox_prepare(&walker->outbox, plait_min(bytes, PLAIT_MOST_PREPARED_BYTES));
+    }
+}
 
 void plait_walk_begin(plait_walk *walk, const plait_walker *walker, const plait_call *call,
                       plait_algorithm algorithm, uint64_t stamp);

@@ -64,6 +64,7 @@ typedef struct plait_channel {
     uint32_t acknowledged; /* Of those sent, how many the peer is known to have released. */
     uint32_t received;
     plait_distance distance;
+    const char *likely_payload; /* Where the peer will probably stage next; only to prefetch. */
     uint64_t outbox_marks[PLAIT_CHANNEL_DEPTH]; /* See outbox.h. */
 } plait_channel;
 

@@ -4,6 +4,7 @@
 
 #include <pthread.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* Up to here each thread gets rings of its own, so that threads do not take each other's in turn.
  */
@@ -117,6 +118,8 @@ static plait_status add_ring(size_t capacity, ring **added)
         free(made);
         return status;
     }
+    /* Small messages would otherwise pay for a page fault now and then, for thousands of calls. */
+    memset(made->extent.start, 0, capacity);
     made->capacity = capacity;
     made->next = pool.first;
     pool.first = made;

@@ -28,6 +28,12 @@ typedef struct plait_claim {
     uint64_t mark;
 } plait_claim;
 
+/* Processors fetch lines in pairs, so no two payloads share a pair. */
+static inline size_t plait_outbox_footprint(size_t bytes)
+{
+    return plait_round_up(bytes, 2 * PLAIT_LINE_BYTES);
+}
+
 /* Gets a ring if need be, and moves `limit` as far as the peers allow. */
 plait_status plait_outbox_make_room(plait_outbox *outbox);
 
@@ -36,7 +42,7 @@ plait_status plait_outbox_make_room(plait_outbox *outbox);
 static inline plait_status plait_outbox_claim(plait_outbox *outbox, size_t bytes,
                                               plait_claim *claim)
 {
-    size_t rounded = plait_round_up(bytes, 2 * PLAIT_LINE_BYTES);
+    size_t rounded = plait_outbox_footprint(bytes);
     uint64_t start = outbox->head;
     size_t position = start & (outbox->capacity - 1);
     if (position + rounded > outbox->capacity) {
@@ -54,6 +60,15 @@ static inline plait_status plait_outbox_claim(plait_outbox *outbox, size_t bytes
     *claim =
         (plait_claim){(char *)outbox->ring.start + position, outbox->ring.offset + position, start};
     return PLAIT_OK;
+}
+
+/* Takes back, from the readers of the last lap, the lines that the next `bytes` will go to. */
+static inline void plait_outbox_prepare(const plait_outbox *outbox, size_t bytes)
+{
+    uint64_t end = plait_min(outbox->head + bytes, outbox->limit);
+    for (uint64_t at = outbox->head; at < end; at += PLAIT_LINE_BYTES) {
+        plait_prefetch_for_write((char *)outbox->ring.start + (at & (outbox->capacity - 1)));
+    }
 }
 
 /* A peer that keeps the oldest message in the ring, or -1. */
