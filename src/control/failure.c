@@ -147,38 +147,58 @@ plait_status plait_watch_fail_gone(plait_watch *watch, int rank)
     return conclude(watch, PLAIT_ERR_DEAD, text, &reached);
 }
 
-/* Adds the ranks that have yet to start this rank's latest collective. Returns the first, or -1. */
-static int describe_absent(plait_text *text, const plait_watch *watch)
+static void describe_timeout(plait_text *text, const plait_watch *watch,
+                             const plait_signature *call, uint64_t waited_ns)
 {
-    uint64_t number = plait_record_started(&watch->board->host_calls);
-    bool absent[PLAIT_MAX_RANKS];
-    int first = -1;
-    for (int rank = watch->size - 1; rank >= 0; rank--) {
-        absent[rank] = plait_record_started(&watch->members[rank].board->host_calls) < number;
-        first = absent[rank] ? rank : first;
+    plait_describe_call(text, call);
+    plait_text_add(text, " timed out after %.4g s on rank %d", plait_ns_to_seconds(waited_ns),
+                   watch->rank);
+}
+
+static int first_of(const bool *chosen, int size)
+{
+    for (int rank = 0; rank < size; rank++) {
+        if (chosen[rank]) {
+            return rank;
+        }
     }
-    if (first >= 0) {
-        plait_text_add(text, ": ");
-        plait_text_add_ranks(text, absent, watch->size);
-        plait_text_add(text, " did not arrive at host call %" PRIu64, number);
+    return -1;
+}
+
+plait_status plait_watch_fail_absent(plait_watch *watch, const char *lane_name, uint64_t number,
+                                     const plait_signature *call, const bool *absent,
+                                     uint64_t waited_ns)
+{
+    char buffer[PLAIT_ERROR_BYTES];
+    plait_text text = plait_text_start(buffer, sizeof buffer);
+    describe_timeout(&text, watch, call, waited_ns);
+    verdict reached = {"absent", first_of(absent, watch->size),
+                       "See what it is doing instead, or raise PLAIT_TIMEOUT", false};
+    if (reached.rank < 0) {
+        return conclude(watch, PLAIT_ERR_TIMEOUT, buffer, NULL);
     }
-    return first;
+    plait_text_add(&text, ": ");
+    plait_text_add_ranks(&text, absent, watch->size);
+    plait_text_add(&text, " did not arrive at %s call %" PRIu64, lane_name, number);
+    return conclude(watch, PLAIT_ERR_TIMEOUT, buffer, &reached);
 }
 
 plait_status plait_watch_fail_deadline(plait_watch *watch, const plait_signature *call, int awaited,
                                        uint64_t waited_ns)
 {
+    uint64_t number = plait_record_started(&watch->board->host_calls);
+    bool absent[PLAIT_MAX_RANKS];
+    for (int rank = 0; rank < watch->size; rank++) {
+        absent[rank] = plait_record_started(&watch->members[rank].board->host_calls) < number;
+    }
+    if (!plait_collective_is_transfer(call->collective) && first_of(absent, watch->size) >= 0) {
+        return plait_watch_fail_absent(watch, "host", number, call, absent, waited_ns);
+    }
     char buffer[PLAIT_ERROR_BYTES];
     plait_text text = plait_text_start(buffer, sizeof buffer);
-    plait_describe_call(&text, call);
-    plait_text_add(&text, " timed out after %g s on rank %d", plait_ns_to_seconds(waited_ns),
-                   watch->rank);
-    verdict reached = {"absent", -1, "See what it is doing instead, or raise PLAIT_TIMEOUT", false};
-    if (!plait_collective_is_transfer(call->collective)) {
-        reached.rank = describe_absent(&text, watch);
-    }
-    if (reached.rank < 0 && awaited >= 0) {
+    describe_timeout(&text, watch, call, waited_ns);
+    if (awaited >= 0) {
         plait_text_add(&text, ", waiting for rank %d", awaited);
     }
-    return conclude(watch, PLAIT_ERR_TIMEOUT, buffer, reached.rank >= 0 ? &reached : NULL);
+    return conclude(watch, PLAIT_ERR_TIMEOUT, buffer, NULL);
 }

@@ -31,6 +31,12 @@ plait_status plait_watch_fail_mismatch(plait_watch *watch, const char *lane_name
 
 plait_status plait_watch_fail_message(plait_watch *watch, const plait_message_mismatch *mismatch);
 
+/* Call `number` has waited until its deadline. `absent` has an entry for each rank, and is true for
+ * those that have yet to start it. */
+plait_status plait_watch_fail_absent(plait_watch *watch, const char *lane_name, uint64_t number,
+                                     const plait_signature *call, const bool *absent,
+                                     uint64_t waited_ns);
+
 /* A call cannot finish because `rank` is gone. If that rank left because of another failure, or
  * some other rank was killed, the verdict names that cause instead. */
 plait_status plait_watch_fail_gone(plait_watch *watch, int rank);

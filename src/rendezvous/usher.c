@@ -188,7 +188,7 @@ static void gather(usher *self)
         } else {
             double seconds = plait_ns_to_seconds(until_ns - self->meeting->started_ns);
             note_error(self, plait_fail(PLAIT_ERR_TIMEOUT,
-                                        "set-up timed out after %.3g s: %s did not join", seconds,
+                                        "set-up timed out after %.4g s: %s did not join", seconds,
                                         name_missing(self, names, sizeof names)));
             return;
         }
