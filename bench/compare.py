@@ -1,0 +1,143 @@
+#!/usr/bin/env python3
+"""Measures Plait beside its peers; see docs/command.md. Measuring needs no Python package."""
+
+import os
+import signal
+import sys
+import time
+from argparse import Namespace
+from collections.abc import Callable
+from dataclasses import replace
+from datetime import date
+from importlib.util import find_spec
+
+from comparison import arguments, footprint, lineups, machine, peers, results, suites, tables
+from comparison.errors import BenchError
+from comparison.peers import Installation
+from comparison.results import Record
+from comparison.suites import SpeedSuite, Suite, Where
+from comparison.trial import Trial
+from comparison.venue import open_venue
+
+SETTING_PREFIXES = ("PLAIT_", "NCCL_", "OMPI_MCA_", "MPIR_CVAR_", "UCX_", "UCC_")
+
+
+def choose_suites(options: Namespace) -> list[Suite]:
+    chosen = []
+    for suite in suites.select(options.suites):
+        obstacle = suites.obstacle(suite)
+        if obstacle is None:
+            chosen.append(suite)
+        else:
+            print(f"Leaving out {suite.name}: {obstacle}.")
+    if not chosen:
+        raise BenchError("this machine can run none of these suites")
+    return chosen
+
+
+def prepare(chosen: list[Suite], options: Namespace) -> Installation:
+    installation = Installation(options.build, options.peers or options.build / "peers")
+    if options.prebuilt:
+        return installation
+    if options.peers is None:
+        on_host = {suite.where is Where.HOST for suite in chosen if isinstance(suite, SpeedSuite)}
+        wanted = {"openmpi", "mpich"} if True in on_host else set()
+        peers.install(installation.peers, wanted | ({"nccl"} if False in on_host else set()))
+    peers.build_programs(installation)
+    return installation
+
+
+def start_record(suite: Suite) -> Record:
+    record = Record(suite.name, suite.title, machine.describe(), date.today().isoformat())
+    settings = [f"{k}={v}" for k, v in sorted(os.environ.items()) if k.startswith(SETTING_PREFIXES)]
+    if settings:
+        record.notes.append(f"The environment had {' '.join(settings)}")
+    return record
+
+
+def narrow(suite: SpeedSuite, options: Namespace, record: Record) -> SpeedSuite:
+    narrowed = replace(
+        suite,
+        sizes=options.sizes or suite.sizes,
+        collectives=options.collectives or suite.collectives,
+    )
+    if narrowed != suite:
+        record.caveats.append("these are not the sizes or collectives that the target is for")
+    return replace(narrowed, limit_s=options.time_limit or suite.limit_s)
+
+
+def measure_suite(
+    suite: Suite,
+    installation: Installation,
+    options: Namespace,
+    record: Record,
+    progress: Callable[[], None],
+) -> None:
+    with open_venue(suite.where) as venue:
+        if not isinstance(suite, SpeedSuite):
+            footprint.measure(suite, installation, venue, record)
+            return
+        record.by_placement = suite.by_placement
+        trial = Trial(narrow(suite, options, record), venue, record)
+        choices = lineups.Choices(options.against, options.variant)
+        trial.run(lineups.line_up(trial, installation, choices), options.launches, progress)
+
+
+def measure(options: Namespace) -> list[Record]:
+    """The results are saved after every round, for a run that is cut short."""
+    chosen = choose_suites(options)
+    installation = prepare(chosen, options)
+    records: list[Record] = []
+
+    def save() -> None:
+        records[-1].seconds = round(time.monotonic() - started, 1)
+        results.save(records, options.output / "results.json")
+
+    for suite in chosen:
+        print(f"Running {suite.name}...", flush=True)
+        started = time.monotonic()
+        records.append(start_record(suite))
+        try:
+            measure_suite(suite, installation, options, records[-1], save)
+        except BenchError as error:
+            records[-1].fail(str(error))
+        save()
+        print(f"\n{tables.render(records[-1], options.by_size)}", flush=True)
+    return records
+
+
+def write_report(records: list[Record], options: Namespace) -> None:
+    page = "\n".join(tables.render(record, with_sizes=True) for record in records)
+    (options.output / "tables.md").write_text(page, encoding="utf-8")
+    print(f"The results are in {options.output}.")
+    if find_spec("matplotlib") is None:
+        print("There is no plot without matplotlib; --report draws it later.")
+        return
+    from comparison import plot
+
+    if plot.draw(records, options.plot):
+        print(f"The plot is {options.plot}.")
+
+
+def main(words: list[str]) -> int:
+    options = arguments.parse(words)
+    # As for an interrupt, so that the launch in hand and MPS are ended.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        options.output.mkdir(parents=True, exist_ok=True)
+        if options.report:
+            records = [record for path in options.report for record in results.load(path)]
+            print("\n".join(tables.render(record, options.by_size) for record in records))
+        else:
+            records = measure(options)
+        write_report(records, options)
+    except (BenchError, OSError) as error:
+        print(f"compare.py: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    return 1 if any(record.failed for record in records) else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

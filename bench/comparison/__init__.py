@@ -1,0 +1,1 @@
+"""Plait beside its peers: what bench/compare.py is made of."""

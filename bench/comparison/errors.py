@@ -1,0 +1,2 @@
+class BenchError(Exception):
+    """A failure whose message is for the user."""

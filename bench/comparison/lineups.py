@@ -1,0 +1,117 @@
+"""Who takes part in a speed suite, and which of them are compared."""
+
+from dataclasses import dataclass, replace
+
+from comparison import contenders
+from comparison.contenders import (
+    MPIS,
+    NCCL,
+    NCCL_REGISTERED,
+    NCCL_SYMMETRIC,
+    PLAIT,
+    PLAIT_HELD,
+    PLAIT_OWN,
+    Contender,
+)
+from comparison.errors import BenchError
+from comparison.peers import Installation
+from comparison.results import Blocks, Goal
+from comparison.suites import OWN_BUFFERS_GOAL, SAME_BLOCKS_GOAL, Where
+from comparison.trial import LEAST_LAUNCH_S, Trial
+
+
+@dataclass(frozen=True)
+class Choices:
+    against: list[str]  # Keys of MPIS.
+    variants: list[dict[str, str]]  # Settings under which Plait runs as well.
+
+
+def _on_host(trial: Trial, installation: Installation, against: list[str]) -> list[Contender]:
+    suite = trial.suite
+    found = [contenders.mpi(key, suite, installation) for key in against]
+    mpis = [contender for contender in found if contender is not None]
+    if not mpis:
+        raise BenchError(f"no MPI to compare with in {installation.peers}")
+    trial.record.goals.append(Goal(PLAIT, list(MPIS.values()), suite.goal, suite.floor))
+    return [contenders.plait(suite, installation, {0: PLAIT}, {}), *mpis]
+
+
+def _count_blocks(trial: Trial, contender: Contender) -> bool:
+    """Launches it once, untimed, in a CUDA graph, whose nodes tell the blocks."""
+    command = trial.harness_command(contender, ["-G", "1", "-n", "1", "-w", "0"])
+    # NCCL would register a graph's buffers, and might then pick another kernel.
+    command = replace(command, environment=command.environment | {"NCCL_GRAPH_REGISTER": "0"})
+    try:
+        document = trial.launch(command, LEAST_LAUNCH_S)
+    except BenchError as error:
+        trial.record.notes.append(f"{contender.name} did not run in a graph: {error}")
+        return False
+    for entry in document["samples"]:
+        if entry["blocks"] is not None:
+            series = contender.series[entry["registered"]]
+            blocks = Blocks(series, entry["collective"], entry["bytes"], entry["blocks"])
+            trial.record.blocks.append(blocks)
+    return True
+
+
+def _time_sliced(trial: Trial, installation: Installation) -> list[Contender]:
+    lineup = [
+        contenders.plait(trial.suite, installation, {0: PLAIT}, {}),
+        contenders.nccl(trial.suite, installation, {0: NCCL}),
+    ]
+    for contender in lineup:
+        _count_blocks(trial, contender)
+    trial.record.goals.append(Goal(PLAIT, [NCCL], trial.suite.goal))
+    return lineup
+
+
+def _nccl_under_mps(trial: Trial, installation: Installation) -> Contender:
+    """Symmetric windows are NCCL's fastest buffers, but it does not offer them everywhere."""
+    usual = {0: NCCL, 1: NCCL_REGISTERED}
+    with_windows = contenders.nccl(trial.suite, installation, usual | {2: NCCL_SYMMETRIC})
+    if _count_blocks(trial, with_windows):
+        return with_windows
+    trial.record.notes.append("NCCL is therefore measured without symmetric windows")
+    without = contenders.nccl(trial.suite, installation, usual)
+    _count_blocks(trial, without)
+    return without
+
+
+def _under_mps(trial: Trial, installation: Installation) -> list[Contender]:
+    record = trial.record
+    plait = contenders.plait(trial.suite, installation, {0: PLAIT, 1: PLAIT_OWN}, {})
+    _count_blocks(trial, plait)
+    nccl = _nccl_under_mps(trial, installation)
+    registered = [series for series in nccl.series.values() if series != NCCL]
+    record.goals.append(Goal(PLAIT, [NCCL], trial.suite.goal))
+    record.goals.append(Goal(PLAIT_OWN, registered, OWN_BUFFERS_GOAL))
+
+    most = max((entry.blocks for entry in record.blocks if entry.series == NCCL), default=None)
+    if most is None:
+        record.fail("NCCL's blocks are unknown, so Plait could not be held to them")
+        return [plait, nccl]
+    limit = {"PLAIT_CUDA_MAX_BLOCKS": str(most)}
+    held = contenders.plait(trial.suite, installation, {0: PLAIT_HELD}, limit)
+    _count_blocks(trial, held)
+    record.goals.append(Goal(PLAIT_HELD, [NCCL], SAME_BLOCKS_GOAL))
+    record.notes.append(f"Held means at most {most} blocks, the most that NCCL takes at any size")
+    return [plait, nccl, held]
+
+
+def _variant(trial: Trial, installation: Installation, settings: dict[str, str]) -> Contender:
+    series = " ".join(f"{name}={value}" for name, value in settings.items())
+    trial.record.goals.append(replace(trial.record.goals[0], ours=series))
+    return contenders.plait(trial.suite, installation, {0: series}, settings)
+
+
+def line_up(trial: Trial, installation: Installation, choices: Choices) -> list[Contender]:
+    """Also enters the goals in the trial's record."""
+    if trial.suite.where is Where.HOST:
+        lineup = _on_host(trial, installation, choices.against)
+    elif not installation.has("nccl"):
+        raise BenchError(f"no NCCL to compare with in {installation.peers}")
+    elif trial.suite.where is Where.MPS:
+        lineup = _under_mps(trial, installation)
+    else:
+        lineup = _time_sliced(trial, installation)
+    return lineup + [_variant(trial, installation, settings) for settings in choices.variants]
