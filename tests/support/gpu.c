@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <pthread.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #define NOT_READY 600
@@ -77,7 +78,8 @@ static void load_driver(void)
 /* Starting the driver to ask it would add most of a second to each run. */
 bool gpu_is_present(void)
 {
-    return access("/dev/nvidiactl", F_OK) == 0 || access("/dev/dxg", F_OK) == 0;
+    return getenv("SIMULATED_GPU") != NULL || access("/dev/nvidiactl", F_OK) == 0 ||
+           access("/dev/dxg", F_OK) == 0;
 }
 
 static void check(test_rank *self, int error, const char *what)

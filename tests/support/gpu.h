@@ -11,7 +11,7 @@
 /* The exit status of a test program that finds no GPU, which CTest counts as skipped. */
 #define EXIT_SKIPPED 77
 
-/* Does not start CUDA in this process. */
+/* Does not start CUDA in this process. SIMULATED_GPU, if set, vouches for a stand-in driver. */
 bool gpu_is_present(void);
 
 /* Makes the context this thread's. */
