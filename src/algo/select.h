@@ -20,7 +20,7 @@ static inline size_t plait_one_shot_limit(plait_collective collective, int size,
                                           plait_algo_choice choice)
 {
     static const plait_rule allreduce_rules[] = {
-        {2, SIZE_MAX, SIZE_MAX},
+        {2, 12 * PLAIT_KIB, SIZE_MAX},
         {4, 4 * PLAIT_KIB, 16 * PLAIT_KIB},
         {8, 1 * PLAIT_KIB, 8 * PLAIT_KIB},
         {INT_MAX, 512, 4 * PLAIT_KIB},

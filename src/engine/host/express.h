@@ -8,7 +8,7 @@
 #include "progress/patience.h"
 
 /* To the walker this is one chunk, which it neither lends nor streams. */
-#define PLAIT_EXPRESS_BYTES (8 * PLAIT_KIB)
+#define PLAIT_EXPRESS_BYTES (4 * PLAIT_KIB)
 _Static_assert(PLAIT_EXPRESS_BYTES < PLAIT_LEND_FROM_BYTES, "every payload is inline or staged");
 
 #define PLAIT_EXPRESS_REDUCING_STEP 1

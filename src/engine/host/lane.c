@@ -8,11 +8,15 @@ static plait_channel channel_to(const plait_host_lane *lane, int peer, size_t po
 {
     const char *room = plait_watch_room_of(lane->watch, peer);
     const plait_port *other = (const plait_port *)(room + port_offset);
+    size_t own_beacon_at = plait_port_beacon_offset(lane->size, peer);
+    size_t other_beacon_at = plait_port_beacon_offset(lane->size, lane->rank);
     return (plait_channel){
         .own = &lane->port->slots[peer],
         .other = &other->slots[lane->rank],
         .other_port = other,
         .peer = plait_watch_peer(lane->watch, peer),
+        .distance.own_beacon = (plait_beacon *)((char *)lane->port + own_beacon_at),
+        .distance.other_beacon = (const plait_beacon *)((const char *)other + other_beacon_at),
     };
 }
 

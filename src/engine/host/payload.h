@@ -11,10 +11,10 @@
 #define PLAIT_LEND_FROM_BYTES (16 * PLAIT_KIB)
 
 /* From here on, streaming stores win back their fence when the reader is far. */
-#define PLAIT_STREAM_FROM_BYTES (24 * PLAIT_KIB)
+#define PLAIT_STREAM_FROM_BYTES (8 * PLAIT_KIB)
 
 /* An output this long has left the caches before the caller reads it. */
-#define PLAIT_STREAM_OUTPUT_FROM_BYTES (16 * PLAIT_MIB)
+#define PLAIT_STREAM_OUTPUT_FROM_BYTES (8 * PLAIT_MIB)
 
 /* The offset of a buffer that peers cannot read. */
 #define PLAIT_PRIVATE UINT64_MAX
@@ -34,15 +34,14 @@ static inline bool plait_should_stream(const plait_host_lane *lane, plait_channe
     if (lane->stores != PLAIT_STORES_AUTO) {
         return lane->stores == PLAIT_STORES_STREAMING;
     }
-    return bytes >= PLAIT_STREAM_FROM_BYTES &&
-           plait_distance_is_far(&reader->distance, &reader->other->beacon);
+    return bytes >= PLAIT_STREAM_FROM_BYTES && plait_distance_is_far(&reader->distance);
 }
 
 /* Releases a message of `bytes`, and lets its sender measure the distance if that matters. */
 static inline void plait_release_payload(plait_channel *channel, size_t bytes)
 {
     if (bytes >= PLAIT_STREAM_FROM_BYTES) {
-        atomic_store_explicit(&channel->own->beacon, channel->received + 1, memory_order_relaxed);
+        plait_distance_signal(&channel->distance, channel->received + 1);
     }
     plait_channel_release(channel);
 }

@@ -6,7 +6,7 @@
 
 /* Where one rank only writes and another only reads, short chunks let them overlap. */
 #define ONE_WAY_CHUNK_BYTES (32 * PLAIT_KIB)
-#define LONGEST_CHUNK_BYTES (128 * PLAIT_KIB)
+#define LONGEST_CHUNK_BYTES (64 * PLAIT_KIB)
 
 /* No chunk is shorter, up to PLAIT_MAX_RANKS. */
 #define CHUNK_UNIT_BYTES (PLAIT_ROUND_BYTES / PLAIT_MAX_RANKS)

@@ -45,13 +45,12 @@ _Static_assert(sizeof(plait_cell) == PLAIT_LINE_BYTES, "a cell is one cache line
 typedef struct plait_port_slot {
     _Alignas(128) plait_cell cells[PLAIT_CHANNEL_DEPTH];
     _Alignas(128) _Atomic uint32_t released; /* How many of the peer's messages it is done with. */
-    _Alignas(128) _Atomic uint32_t beacon;   /* See distance.h. */
 } plait_port_slot;
 
 typedef struct plait_port {
     _Alignas(128) _Atomic uint32_t sleepers; /* Threads that want the doorbell for this lane. */
     atomic_bool hoarding;                    /* It wants no more payload that it did not ask for. */
-    plait_port_slot slots[];
+    plait_port_slot slots[];                 /* One a rank. As many beacons follow. */
 } plait_port;
 
 /* One rank's end, in private memory. The counts wrap. */
@@ -63,14 +62,21 @@ typedef struct plait_channel {
     uint32_t sent;
     uint32_t acknowledged; /* Of those sent, how many the peer is known to have released. */
     uint32_t received;
-    plait_distance distance;
     const char *likely_payload; /* Where the peer will probably stage next; only to prefetch. */
+    plait_distance distance;
     uint64_t outbox_marks[PLAIT_CHANNEL_DEPTH]; /* See outbox.h. */
 } plait_channel;
 
+/* Of the beacon for `peer`, from the start of the port. */
+static inline size_t plait_port_beacon_offset(int ranks, int peer)
+{
+    return sizeof(plait_port) + (size_t)ranks * sizeof(plait_port_slot) +
+           PLAIT_BEACON_MARGIN_BYTES + (size_t)peer * sizeof(plait_beacon);
+}
+
 static inline size_t plait_port_bytes(int ranks)
 {
-    return sizeof(plait_port) + (size_t)ranks * sizeof(plait_port_slot);
+    return plait_port_beacon_offset(ranks, ranks) + PLAIT_BEACON_MARGIN_BYTES;
 }
 
 /* No fence comes before this load, so it can miss a sleeper that is just lying down. The sleeper

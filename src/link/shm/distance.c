@@ -2,12 +2,13 @@
 
 #include "base/clock.h"
 
-/* A line comes from a core of the same die in about 40 ns, and from another in 150 ns or more. */
-#define FAR_NS 100
+/* A line comes from a core of the same die in 20 to 60 ns, and from another in 100 ns or more. */
+#define FAR_NS 85
 #define MESSAGES_BETWEEN_SAMPLES 7
 
-void plait_distance_sample(plait_distance *distance, const _Atomic uint32_t *beacon)
+void plait_distance_sample(plait_distance *distance)
 {
+    const _Atomic uint32_t *beacon = &distance->other_beacon->word;
     uint64_t before = plait_now_ns();
     uint64_t start = plait_now_ns();
     /* The offset is 0. Depending on it keeps the load from starting ahead of the clock. */
