@@ -32,7 +32,9 @@ static plait_status gather_for_setup(const plait_team *team, const void *own, vo
         .output_layout = plait_layout_even(bytes, team->size),
         .timeout_ns = team->timeout_ns,
     };
-    return plait_host_run_collective(((const plait_comm *)team)->host, &call);
+    PLAIT_TRY(plait_host_run_collective(((const plait_comm *)team)->host, &call));
+    plait_watch_discount_host_call(team->watch);
+    return PLAIT_OK;
 }
 
 plait_status plait_comm_prepare(const plait_terms *terms, int rank, int size, plait_comm **comm,

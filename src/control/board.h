@@ -28,8 +28,9 @@ struct plait_watch {
     int size;
     plait_board *board;
     plait_board_address address;
-    pthread_mutex_t failing; /* Held while the failure is posted and its verdict printed. */
-    atomic_bool attached;    /* Publishes `members`. */
+    pthread_mutex_t failing;         /* Held while the failure is posted and its verdict printed. */
+    atomic_bool attached;            /* Publishes `members`. */
+    _Atomic uint64_t own_host_calls; /* Finished, and made by Plait for itself. */
 
     /* The rest is under the registry's mutex. */
     struct plait_watch *next;
@@ -42,6 +43,12 @@ struct plait_watch {
 
     plait_member members[];
 };
+
+/* Messages count the host calls that the user made, and the record counts Plait's own too. */
+static inline uint64_t plait_watch_users_number(const plait_watch *watch, uint64_t recorded)
+{
+    return recorded - atomic_load(&watch->own_host_calls);
+}
 
 static inline bool plait_member_has_left(const plait_member *member)
 {

@@ -46,7 +46,7 @@ bool plait_watch_compare_calls(plait_watch *watch, uint64_t now_ns, bool final)
     }
     bool complete = gather_testimony(watch, number, calls);
     if (complete || final || now_ns - watch->differing_since_ns >= LATE_RANK_GRACE_NS) {
-        plait_watch_fail_mismatch(watch, "host", number, calls);
+        plait_watch_fail_mismatch(watch, "host", plait_watch_users_number(watch, number), calls);
     }
     return true;
 }

@@ -192,7 +192,8 @@ plait_status plait_watch_fail_deadline(plait_watch *watch, const plait_signature
         absent[rank] = plait_record_started(&watch->members[rank].board->host_calls) < number;
     }
     if (!plait_collective_is_transfer(call->collective) && first_of(absent, watch->size) >= 0) {
-        return plait_watch_fail_absent(watch, "host", number, call, absent, waited_ns);
+        return plait_watch_fail_absent(watch, "host", plait_watch_users_number(watch, number), call,
+                                       absent, waited_ns);
     }
     char buffer[PLAIT_ERROR_BYTES];
     plait_text text = plait_text_start(buffer, sizeof buffer);

@@ -120,6 +120,11 @@ plait_record *plait_watch_host_calls(const plait_watch *watch)
     return &watch->board->host_calls;
 }
 
+void plait_watch_discount_host_call(plait_watch *watch)
+{
+    atomic_fetch_add(&watch->own_host_calls, 1);
+}
+
 const _Atomic plait_status *plait_watch_alarm_of(const plait_watch *watch, int rank)
 {
     return &watch->members[rank].board->failure;

@@ -41,6 +41,9 @@ const void *plait_watch_room_of(const plait_watch *watch, int rank);
 void *plait_watch_own_room(const plait_watch *watch);
 plait_record *plait_watch_host_calls(const plait_watch *watch);
 
+/* The host call that has just finished was not the user's, so messages are not to count it. */
+void plait_watch_discount_host_call(plait_watch *watch);
+
 /* Not PLAIT_OK once `rank` has posted a failure, which it does before it gives up any call. */
 const _Atomic plait_status *plait_watch_alarm_of(const plait_watch *watch, int rank);
 
