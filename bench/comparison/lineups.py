@@ -38,7 +38,7 @@ def _on_host(trial: Trial, installation: Installation, against: list[str]) -> li
 
 def _count_blocks(trial: Trial, contender: Contender) -> bool:
     """Launches it once, untimed, in a CUDA graph, whose nodes tell the blocks."""
-    command = trial.harness_command(contender, ["-G", "1", "-n", "1", "-w", "0"])
+    command = trial.harness_command(contender, ["-G", "1", "-n", "1"])
     # NCCL would register a graph's buffers, and might then pick another kernel.
     command = replace(command, environment=command.environment | {"NCCL_GRAPH_REGISTER": "0"})
     try:

@@ -7,15 +7,12 @@ import signal
 import subprocess
 import tempfile
 from dataclasses import dataclass, field
+from typing import IO
 
 from comparison.errors import BenchError
 
 GRACE_S = 2
 LINES_SHOWN = 6
-
-
-class OutOfTime(BenchError):
-    pass
 
 
 @dataclass(frozen=True)
@@ -42,7 +39,7 @@ def _end(process: subprocess.Popen[bytes]) -> None:
                 process.wait(GRACE_S)
 
 
-def _start(command: Command, log: int) -> subprocess.Popen[bytes]:
+def _start(command: Command, output: IO[str], errors: IO[str]) -> subprocess.Popen[bytes]:
     allowed = os.sched_getaffinity(0)
     os.sched_setaffinity(0, command.cpus or allowed)
     try:
@@ -50,8 +47,8 @@ def _start(command: Command, log: int) -> subprocess.Popen[bytes]:
             command.words,
             env=os.environ | command.environment,
             stdin=subprocess.DEVNULL,
-            stdout=log,
-            stderr=log,
+            stdout=output,
+            stderr=errors,
             start_new_session=True,
         )
     except OSError as error:
@@ -60,19 +57,25 @@ def _start(command: Command, log: int) -> subprocess.Popen[bytes]:
         os.sched_setaffinity(0, allowed)
 
 
+def _read(file: IO[str]) -> str:
+    file.seek(0)
+    return file.read()
+
+
 def run(command: Command, timeout_s: float) -> str:
-    """Returns what it printed."""
-    with tempfile.TemporaryFile("w+", errors="replace") as log:
-        process = _start(command, log.fileno())
+    """Returns what it printed. Files take that, since a daemon would hold a pipe open."""
+    with (
+        tempfile.TemporaryFile("w+", errors="replace") as output,
+        tempfile.TemporaryFile("w+", errors="replace") as errors,
+    ):
+        process = _start(command, output, errors)
         try:
             status = process.wait(timeout_s)
         except subprocess.TimeoutExpired:
-            raise OutOfTime(f"it was still running after {timeout_s:.0f} s") from None
+            raise BenchError(f"it was still running after {timeout_s:.3g} s") from None
         finally:
             _end(process)
-        log.seek(0)
-        output = log.read()
-    if status != 0:
-        last_lines = " / ".join(line.strip() for line in output.splitlines()[-LINES_SHOWN:])
-        raise BenchError(f"exit status {status}: {last_lines}")
-    return output
+        if status != 0:
+            lines = dict.fromkeys((_read(errors) or _read(output)).strip().splitlines())
+            raise BenchError(f"exit status {status}: {' / '.join(list(lines)[-LINES_SHOWN:])}")
+        return _read(output)

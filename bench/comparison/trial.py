@@ -8,7 +8,7 @@ from typing import Any
 from comparison import analysis, results
 from comparison.contenders import Contender
 from comparison.errors import BenchError
-from comparison.process import Command, OutOfTime
+from comparison.process import Command
 from comparison.results import Record, Sample
 from comparison.suites import SpeedSuite, Where
 from comparison.venue import Venue
@@ -34,14 +34,19 @@ class Trial:
     def harness_command(self, contender: Contender, timing: list[str]) -> Command:
         buffers = ",".join(map(str, contender.series))
         what = [self.suite.collectives, *self.suite.sizes.flags(), "--place", "usual"]
-        return contender.command.extended(*what, "-R", buffers, *timing)
+        what += ["--memory", "host" if self.suite.where is Where.HOST else "cuda"]
+        # Peers map each other's registered buffers during the first calls on them.
+        cycles = "2" if len(contender.series) > 1 else "1"
+        return contender.command.extended(*what, "-R", buffers, "-N", cycles, *timing)
 
     def launch(self, command: Command, timeout_s: float) -> dict[str, Any]:
-        """The harness exits with an error if any result was wrong."""
+        """Keeps the samples of the last cycle. The harness fails if any result was wrong."""
         path = self.venue.folder / "launch.json"
         path.unlink(missing_ok=True)
         self.venue.run(command.extended("-J", str(path)), timeout_s)
-        return results.read_document(path, "plait-bench", 1)
+        document = results.read_document(path, "plait-bench", 1)
+        latest = {(s["registered"], s["collective"], s["bytes"]): s for s in document["samples"]}
+        return document | {"samples": list(latest.values())}
 
     def _timing_flags(self) -> list[str]:
         flags = ["-n", str(self.suite.iterations), "--duration", f"{self.suite.duration_ms}ms"]
@@ -83,7 +88,7 @@ class Trial:
             try:
                 self._sample(contender)
             except BenchError as error:
-                how = "hung" if isinstance(error, OutOfTime) else "failed"
+                how = "hung" if isinstance(error) else "failed"
                 self.record.fail(f"{contender.name} {how}: {error}")
                 sound.remove(contender)
         self.record.launches += 1

@@ -18,17 +18,23 @@ MPS_CONTROL = "nvidia-cuda-mps-control"
 MPS_PATIENCE_S = 10
 
 
-@dataclass(frozen=True)
+@dataclass
 class Venue:
     where: Where
     folder: Path  # For the launches' results and MPS's pipes.
+    starts: int = 0
+
+    @property
+    def _pipes(self) -> Path:
+        """Each daemon has its own, since the one before it may still be on its way out."""
+        return self.folder / str(self.starts)
 
     def _gpu_environment(self) -> dict[str, str]:
         """Without a daemon behind these pipes, processes are time-sliced."""
         return {
             "CUDA_VISIBLE_DEVICES": machine.gpu_id(),
-            "CUDA_MPS_PIPE_DIRECTORY": str(self.folder),
-            "CUDA_MPS_LOG_DIRECTORY": str(self.folder),
+            "CUDA_MPS_PIPE_DIRECTORY": str(self._pipes),
+            "CUDA_MPS_LOG_DIRECTORY": str(self._pipes),
         }
 
     def run(self, command: Command, timeout_s: float) -> None:
@@ -46,6 +52,8 @@ class Venue:
             raise
 
     def start(self) -> None:
+        self.starts += 1
+        self._pipes.mkdir()
         if self.where is Where.MPS:
             process.run(Command([MPS_CONTROL, "-d"], self._gpu_environment()), MPS_PATIENCE_S)
 
@@ -62,7 +70,7 @@ class Venue:
             )
         except subprocess.TimeoutExpired:
             with contextlib.suppress(OSError, ValueError):
-                os.kill(int((self.folder / f"{MPS_CONTROL}.pid").read_text()), signal.SIGKILL)
+                os.kill(int((self._pipes / f"{MPS_CONTROL}.pid").read_text()), signal.SIGKILL)
 
 
 @contextlib.contextmanager

@@ -111,7 +111,8 @@ static plait_status time_graph(bench_case *work, size_t iterations, bench_timing
 static plait_status run(bench_case *work, size_t iterations, bench_timing *timing)
 {
     *timing = (bench_timing){.slots = slot_count(work, iterations)};
-    if (work->options->graph_launches > 0) {
+    /* Libraries connect and map buffers in their first calls, and a graph would freeze that. */
+    if (work->options->graph_launches > 0 && !work->warms_up) {
         return time_graph(work, iterations, timing);
     }
     return time_batches(work, NULL, iterations, timing);

@@ -52,7 +52,9 @@ static plait_status take_sample(sweep_state *sweep, bench_sample *sample)
     const bench_options *options = sweep->work.options;
     bench_timing timing;
     if (options->warmups > 0) {
+        sweep->work.warms_up = true;
         PLAIT_TRY(sweep->timer->run(&sweep->work, (size_t)options->warmups, &timing));
+        sweep->work.warms_up = false;
     }
     PLAIT_TRY(run_long_enough(sweep, &timing, sample));
     sample->iterations = timing.iterations;

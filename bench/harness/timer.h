@@ -20,6 +20,7 @@ typedef struct bench_case {
     bench_pattern input;
     uint64_t scalar;
     size_t phase; /* Of the input that was written last: the same on all ranks. */
+    bool warms_up;
 } bench_case;
 
 /* All but `blocks` are the same on every rank. */
