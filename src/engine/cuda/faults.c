@@ -108,14 +108,8 @@ static void fail_too_late(const plait_cuda *engine, const plait_cuda_report *rep
     for (int rank = 0; rank < engine->size; rank++) {
         absent[rank] = (report->ranks >> rank & 1) != 0;
     }
-    char buffer[PLAIT_ERROR_BYTES];
-    plait_text text = plait_text_start(buffer, sizeof buffer);
-    plait_describe_call(&text, &call);
-    plait_text_add(&text, " timed out after %g s: ", plait_ns_to_seconds(report->timeout_ns));
-    plait_text_add_ranks(&text, absent, engine->size);
-    plait_set_error("%s did not arrive at GPU call %llu", buffer,
-                    (unsigned long long)report->number);
-    plait_watch_fail(engine->watch, PLAIT_ERR_TIMEOUT);
+    plait_watch_fail_absent(engine->watch, "GPU", report->number, &call, absent,
+                            report->timeout_ns);
 }
 
 static void fail_overlap(const plait_cuda *engine)

@@ -1,0 +1,32 @@
+if(NOT PLAIT_CUDA_FOUND)
+    return()
+endif()
+
+# run-gpu-tests.sh runs it on a GPU.
+add_executable(test_cuda common.c faults.c main.c memory.c order.c)
+target_link_libraries(test_cuda PRIVATE plait_test_support)
+
+# nvcc needs a C++ compiler, so there is one.
+enable_language(CXX)
+add_subdirectory(sim)
+
+# add_simulated_test(NAME ARRANGEMENT PROGRAM ARGUMENT...); sim/sim.h lists the arrangements.
+function(add_simulated_test name arrangement)
+    add_test(NAME simulated_gpu_${name} COMMAND ${ARGN})
+    set_tests_properties(simulated_gpu_${name} PROPERTIES TIMEOUT 300 ENVIRONMENT
+        "SIMULATED_GPU=${arrangement};LD_LIBRARY_PATH=${CMAKE_CURRENT_BINARY_DIR}/sim")
+endfunction()
+
+set(conformance test_conformance --gpu --quick --ranks)
+add_simulated_test(conformance_alone mps ${conformance} 1)
+add_simulated_test(conformance_threads mps ${conformance} 3 --threads)
+add_simulated_test(conformance_mps mps ${conformance} 4)
+add_simulated_test(conformance_sliced sliced ${conformance} 3)
+add_simulated_test(conformance_peers peers ${conformance} 2)
+add_simulated_test(conformance_islands islands ${conformance} 3)
+add_simulated_test(threads mps test_cuda threads)
+add_simulated_test(mps mps test_cuda processes)
+add_simulated_test(sliced sliced test_cuda processes)
+add_simulated_test(loans peers test_cuda loans)
+add_simulated_test(fatal_sliced sliced test_cuda fatal)
+add_simulated_test(fatal_peers peers test_cuda fatal)

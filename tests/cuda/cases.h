@@ -1,0 +1,41 @@
+/* What only the CUDA engine does. Each case runs on every rank of one job. */
+#ifndef PLAIT_TESTS_CUDA_CASES_H
+#define PLAIT_TESTS_CUDA_CASES_H
+
+#include "support/batch.h"
+
+#define RANKS 3
+#define ARENA_BYTES (16 * MIB)
+
+typedef struct gpu_case {
+    const char *name;
+    void (*run)(batch *work);
+} gpu_case;
+
+#define GPU_CASE(function)  \
+    {                       \
+#function, function \
+    }
+
+/* Each ends with a null name. */
+extern const gpu_case fault_cases[];
+extern const gpu_case order_cases[];
+extern const gpu_case memory_cases[];
+
+/* Jobs of their own: they end a process or its context, or are judged by what they print. */
+void a_killed_rank_is_named_within_a_second(test_rank *self);
+void a_held_stream_traps_at_the_deadline(test_rank *self);
+void own_buffers_come_to_be_used_in_place(test_rank *self);
+
+/* Both wait for all ranks before and after, since threads must not allocate while others spin. */
+plait_comm *join(test_rank *self);
+void part(test_rank *self, plait_comm *comm);
+
+call sum_of(size_t count, uint64_t seed);
+
+/* Functions of the driver that support/gpu.h lacks. The first returns the CUresult. */
+int gpu_stream_wait(void *stream);
+size_t gpu_free_bytes(void);
+void gpu_stream_follow(void *follower, void *leader);
+
+#endif

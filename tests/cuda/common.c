@@ -1,0 +1,70 @@
+#include "cuda/cases.h"
+
+#include <dlfcn.h>
+#include <stdlib.h>
+
+#define TIMEOUT_MS 20000
+#define EVENT_WITHOUT_TIMING 2
+
+plait_comm *join(test_rank *self)
+{
+    plait_config config = PLAIT_CONFIG_INIT;
+    config.timeout_ms = TIMEOUT_MS;
+    rank_barrier(self);
+    plait_comm *comm = rank_join(self, &config);
+    rank_barrier(self);
+    return comm;
+}
+
+void part(test_rank *self, plait_comm *comm)
+{
+    rank_barrier(self);
+    EXPECT_OK(self, plait_comm_destroy(comm));
+    rank_barrier(self);
+}
+
+call sum_of(size_t count, uint64_t seed)
+{
+    return (call){.kind = ALLREDUCE, .type = PLAIT_INT32, .count = count, .seed = seed};
+}
+
+/* gpu_attach() has loaded the driver. */
+static void *find(const char *name)
+{
+    void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
+    void *function = library != NULL ? dlsym(library, name) : NULL;
+    if (function == NULL) {
+        abort();
+    }
+    return function;
+}
+
+int gpu_stream_wait(void *stream)
+{
+    int (*synchronize)(void *) = find("cuStreamSynchronize");
+    return synchronize(stream);
+}
+
+size_t gpu_free_bytes(void)
+{
+    int (*ask)(size_t *, size_t *) = find("cuMemGetInfo_v2");
+    size_t free_bytes = 0;
+    size_t total_bytes = 0;
+    if (ask(&free_bytes, &total_bytes) != 0) {
+        abort();
+    }
+    return free_bytes;
+}
+
+void gpu_stream_follow(void *follower, void *leader)
+{
+    int (*create)(void **, unsigned) = find("cuEventCreate");
+    int (*record)(void *, void *) = find("cuEventRecord");
+    int (*wait)(void *, void *, unsigned) = find("cuStreamWaitEvent");
+    int (*destroy)(void *) = find("cuEventDestroy_v2");
+    void *event = NULL;
+    if (create(&event, EVENT_WITHOUT_TIMING) != 0 || record(event, leader) != 0 ||
+        wait(follower, event, 0) != 0 || destroy(event) != 0) {
+        abort();
+    }
+}

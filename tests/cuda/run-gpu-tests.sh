@@ -1,0 +1,123 @@
+#!/usr/bin/env bash
+# Usage: run-gpu-tests.sh BUILD [PART...]
+#
+# Runs the tests that need a GPU, on device 0. The parts are threads, sliced, mps, fatal, huge and
+# sanitizer; by default all run. One that fails does not stop the others. Nothing else should be
+# using the GPU, since some tests count its free memory.
+set -euo pipefail
+
+if (($# < 1)); then
+    echo "usage: $0 BUILD [threads|sliced|mps|fatal|huge|sanitizer]..." >&2
+    exit 2
+fi
+build=$1
+shift
+parts=("$@")
+((${#parts[@]} > 0)) || parts=(threads sliced mps fatal huge sanitizer)
+
+limit_s=${GPU_TEST_LIMIT_S:-120}
+conformance=("$build/tests/conformance/test_conformance" --gpu --limit "$limit_s")
+test_cuda=$build/tests/cuda/test_cuda
+failed=()
+skipped=()
+
+if ! nvidia-smi -L >/dev/null 2>&1; then
+    echo "These tests need an NVIDIA GPU, and nvidia-smi finds none." >&2
+    exit 1
+fi
+
+# MPS is reached through this folder, so no other MPS on the machine takes the tests as clients.
+scratch=$(mktemp -d)
+export CUDA_MPS_PIPE_DIRECTORY=$scratch CUDA_MPS_LOG_DIRECTORY=$scratch
+mps_runs=false
+
+stop_mps() {
+    if $mps_runs; then
+        echo quit | timeout 30 nvidia-cuda-mps-control || true
+        mps_runs=false
+    fi
+}
+trap 'stop_mps; rm -rf "$scratch"' EXIT
+
+# check NAME COMMAND...
+check() {
+    local start=$SECONDS
+    if timeout --kill-after=5 $((limit_s + 10)) "${@:2}" >"$scratch/output" 2>&1; then
+        printf 'ok    %3d s  %s\n' $((SECONDS - start)) "$1"
+    else
+        printf 'FAIL  %3d s  %s\n' $((SECONDS - start)) "$1"
+        head -n 40 "$scratch/output"
+        failed+=("$1")
+    fi
+}
+
+# Streams that share a hardware queue wait for each other, which ranks in threads must not.
+part_threads() {
+    local queues=(env CUDA_DEVICE_MAX_CONNECTIONS=32)
+    check "one rank" "${conformance[@]}" --ranks 1 --quick
+    check "3 threads" "${queues[@]}" "${conformance[@]}" --ranks 3 --threads
+    check "5 threads, in slices" "${queues[@]}" PLAIT_ALGO=two-shot \
+        "${conformance[@]}" --ranks 5 --threads --quick
+    check "faults, order and memory in threads" "${queues[@]}" "$test_cuda" threads
+}
+
+part_sliced() {
+    check "2 time-sliced processes" "${conformance[@]}" --ranks 2 --quick
+    check "3 time-sliced processes" "${conformance[@]}" --ranks 3 --quick
+    check "faults, order and memory, time-sliced" "$test_cuda" processes
+}
+
+part_mps() {
+    if ! nvidia-cuda-mps-control -d; then
+        skipped+=("mps: nvidia-cuda-mps-control did not start")
+        return
+    fi
+    mps_runs=true
+    check "2 processes under MPS" "${conformance[@]}" --ranks 2
+    check "8 processes under MPS" "${conformance[@]}" --ranks 8 --quick
+    check "3 processes under MPS, through host memory" env PLAIT_CUDA_P2P_DISABLE=1 \
+        "${conformance[@]}" --ranks 3 --quick
+    check "4 processes under MPS, with stream waits and 3 blocks" \
+        env PLAIT_CUDA_WAIT=stream PLAIT_CUDA_MAX_BLOCKS=3 "${conformance[@]}" --ranks 4 --quick
+    check "faults, order and memory under MPS" "$test_cuda" processes
+    check "buffers in place under MPS" "$test_cuda" loans
+    stop_mps
+}
+
+# Killing or trapping a client of MPS can take its other clients down.
+part_fatal() {
+    check "a kill and a trap" "$test_cuda" fatal
+}
+
+part_huge() {
+    check "2^31 + 17 elements" "${conformance[@]}" --huge
+}
+
+# The sanitizer may run a process's kernels one at a time, so the ranks are processes.
+part_sanitizer() {
+    if ! command -v compute-sanitizer >/dev/null; then
+        skipped+=("sanitizer: compute-sanitizer is not on PATH")
+        return
+    fi
+    local cases='@(plain_calls|in_place_and_in_own_memory|odd_alignments|all_pairs_*)'
+    for tool in memcheck racecheck synccheck; do
+        check "compute-sanitizer's $tool" compute-sanitizer --tool "$tool" --error-exitcode 1 \
+            --target-processes all --report-api-errors no \
+            "${conformance[@]}" --ranks 2 --quick --only "$cases"
+    done
+}
+
+for part in "${parts[@]}"; do
+    if ! declare -F "part_$part" >/dev/null; then
+        echo "there is no part '$part'" >&2
+        exit 2
+    fi
+    "part_$part"
+done
+
+((${#skipped[@]} == 0)) || printf 'skipped %s\n' "${skipped[@]}"
+if ((${#failed[@]} > 0)); then
+    printf 'failed: %s\n' "${failed[@]}" >&2
+    exit 1
+fi
+echo "GPU tests passed"

@@ -1,0 +1,148 @@
+/* The device, its context and its module. */
+#include "driver.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define MPS_ATTRIBUTE 133
+#define STACK_DEPTH 8
+
+static char only_context;
+static _Thread_local CUcontext stack[STACK_DEPTH];
+static _Thread_local int top;
+
+bool sim_is(const char *arrangement)
+{
+    const char *chosen = getenv("SIMULATED_GPU");
+    return chosen != NULL && strcmp(chosen, arrangement) == 0;
+}
+
+void *sim_alloc(size_t bytes)
+{
+    void *memory = calloc(1, bytes);
+    if (memory == NULL) {
+        abort();
+    }
+    return memory;
+}
+
+CUresult cuInit(unsigned Flags)
+{
+    return Flags == 0 ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuGetErrorString(CUresult error, const char **pStr)
+{
+    *pStr = error == CUDA_ERROR_LAUNCH_FAILED ? "a kernel trapped" : "the simulator refuses that";
+    return CUDA_SUCCESS;
+}
+
+CUresult cuGetErrorName(CUresult error, const char **pStr)
+{
+    return cuGetErrorString(error, pStr);
+}
+
+static CUresult check_device(CUdevice device)
+{
+    return device == 0 ? CUDA_SUCCESS : CUDA_ERROR_INVALID_DEVICE;
+}
+
+CUresult cuDeviceGetCount(int *count)
+{
+    *count = 1;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetUuid_v2(CUuuid *uuid, CUdevice dev)
+{
+    pid_t owner = sim_is("peers") || sim_is("islands") ? getpid() : 0;
+    *uuid = (CUuuid){{0}};
+    memcpy(uuid->bytes, &owner, sizeof owner);
+    return check_device(dev);
+}
+
+CUresult cuDeviceGetAttribute(int *pi, CUdevice_attribute attrib, CUdevice dev)
+{
+    if (attrib == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT) {
+        *pi = SIM_MULTIPROCESSORS;
+    } else if (attrib == CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED) {
+        *pi = 1;
+    } else if ((int)attrib == MPS_ATTRIBUTE) {
+        *pi = sim_is("mps");
+    } else {
+        return CUDA_ERROR_INVALID_VALUE;
+    }
+    return check_device(dev);
+}
+
+CUresult cuDeviceCanAccessPeer(int *canAccessPeer, CUdevice dev, CUdevice peerDev)
+{
+    *canAccessPeer = 0;
+    return check_device(dev | peerDev);
+}
+
+CUresult cuDevicePrimaryCtxRetain(CUcontext *pctx, CUdevice dev)
+{
+    *pctx = (CUcontext)&only_context;
+    return check_device(dev);
+}
+
+CUresult cuCtxGetId(CUcontext ctx, unsigned long long *ctxId)
+{
+    *ctxId = 1;
+    return ctx != NULL ? CUDA_SUCCESS : CUDA_ERROR_INVALID_CONTEXT;
+}
+
+CUresult cuCtxSetCurrent(CUcontext ctx)
+{
+    stack[top] = ctx;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetCurrent(CUcontext *pctx)
+{
+    *pctx = stack[top];
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetDevice(CUdevice *device)
+{
+    *device = 0;
+    return stack[top] != NULL ? CUDA_SUCCESS : CUDA_ERROR_INVALID_CONTEXT;
+}
+
+CUresult cuCtxPushCurrent(CUcontext ctx)
+{
+    if (top + 1 == STACK_DEPTH) {
+        abort();
+    }
+    stack[++top] = ctx;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxPopCurrent(CUcontext *pctx)
+{
+    if (top == 0) {
+        abort();
+    }
+    *pctx = stack[top--];
+    return CUDA_SUCCESS;
+}
+
+CUresult cuModuleLoadData(CUmodule *module, const void *image)
+{
+    *module = (CUmodule)image;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuModuleGetFunction(CUfunction *hfunc, CUmodule hmod, const char *name)
+{
+    for (const sim_kernel *kernel = sim_kernels; hmod != NULL && kernel->name != NULL; kernel++) {
+        if (strcmp(kernel->name, name) == 0) {
+            *hfunc = (CUfunction)kernel;
+            return CUDA_SUCCESS;
+        }
+    }
+    return CUDA_ERROR_NOT_FOUND;
+}

@@ -1,0 +1,255 @@
+/* A stream is a thread that runs its operations in order. */
+#include "streams.h"
+
+#include <sched.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct CUevent_st {
+    CUstream stream;
+    uint32_t position;
+    CUgraph capture;
+};
+
+static CUstream _Atomic all_streams;
+static CUstream default_stream;
+
+static CUresult health(void)
+{
+    return sim_has_trapped() ? CUDA_ERROR_LAUNCH_FAILED : CUDA_SUCCESS;
+}
+
+/* Null once the stream is destroyed and has nothing left. */
+static sim_operation *take(CUstream stream)
+{
+    pthread_mutex_lock(&stream->mutex);
+    while (stream->operations.first == NULL && !stream->destroyed) {
+        pthread_cond_wait(&stream->has_work, &stream->mutex);
+    }
+    sim_operation *first = stream->operations.first;
+    if (first != NULL) {
+        stream->operations.first = first->next;
+    }
+    pthread_mutex_unlock(&stream->mutex);
+    return first;
+}
+
+static void *serve(void *context)
+{
+    CUstream stream = context;
+    for (sim_operation *next = take(stream); next != NULL; next = take(stream)) {
+        if (!sim_has_trapped()) {
+            next->run(next);
+        }
+        free(next);
+        stream->finished++;
+    }
+    return NULL;
+}
+
+CUresult cuStreamCreate(CUstream *phStream, unsigned Flags)
+{
+    static _Atomic unsigned long long last_id;
+    CUstream stream = sim_alloc(sizeof *stream);
+    stream->id = ++last_id;
+    pthread_mutex_init(&stream->mutex, NULL);
+    pthread_cond_init(&stream->has_work, NULL);
+    stream->next = atomic_exchange(&all_streams, stream);
+    pthread_t thread;
+    if (pthread_create(&thread, NULL, serve, stream) != 0) {
+        abort();
+    }
+    pthread_detach(thread);
+    *phStream = stream;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuStreamDestroy(CUstream hStream)
+{
+    pthread_mutex_lock(&hStream->mutex);
+    hStream->destroyed = true;
+    pthread_cond_signal(&hStream->has_work);
+    pthread_mutex_unlock(&hStream->mutex);
+    return CUDA_SUCCESS;
+}
+
+static void make_default_stream(void)
+{
+    cuStreamCreate(&default_stream, 0);
+}
+
+CUstream sim_stream(CUstream handle)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    if (handle != NULL) {
+        return handle;
+    }
+    pthread_once(&once, make_default_stream);
+    return default_stream;
+}
+
+CUresult sim_submit(CUstream handle, const sim_operation *operation, const void *data)
+{
+    CUcontext context = NULL;
+    cuCtxGetCurrent(&context);
+    if (context == NULL) {
+        return CUDA_ERROR_INVALID_CONTEXT;
+    }
+    sim_operation *made = sim_alloc(sizeof *made + operation->data_bytes);
+    *made = *operation;
+    made->next = NULL;
+    if (data != NULL) {
+        memcpy(made->data, data, operation->data_bytes);
+    }
+    CUstream stream = sim_stream(handle);
+    pthread_mutex_lock(&stream->mutex);
+    sim_list *list = stream->capture != NULL ? &stream->capture->operations : &stream->operations;
+    *(list->first != NULL ? &list->last->next : &list->first) = made;
+    list->last = made;
+    stream->added += stream->capture == NULL;
+    pthread_cond_signal(&stream->has_work);
+    pthread_mutex_unlock(&stream->mutex);
+    return health();
+}
+
+static uint32_t position_of(CUstream stream)
+{
+    pthread_mutex_lock(&stream->mutex);
+    uint32_t added = stream->added;
+    pthread_mutex_unlock(&stream->mutex);
+    return added;
+}
+
+CUresult cuStreamQuery(CUstream hStream)
+{
+    CUstream stream = sim_stream(hStream);
+    bool idle = stream->finished == position_of(stream);
+    return idle || sim_has_trapped() ? health() : CUDA_ERROR_NOT_READY;
+}
+
+CUresult cuStreamSynchronize(CUstream hStream)
+{
+    CUstream stream = sim_stream(hStream);
+    uint32_t position = position_of(stream);
+    while (stream->finished < position) {
+        sched_yield();
+    }
+    return health();
+}
+
+CUresult cuStreamGetId(CUstream hStream, unsigned long long *streamId)
+{
+    *streamId = sim_stream(hStream)->id;
+    return health();
+}
+
+static void run_wait(const sim_operation *wait)
+{
+    const _Atomic uint32_t *word = wait->from;
+    while ((int32_t)(*word - (uint32_t)wait->amount) < 0 && !sim_has_trapped()) {
+        sched_yield();
+    }
+}
+
+CUresult cuStreamBatchMemOp(CUstream stream, unsigned count, CUstreamBatchMemOpParams *paramArray,
+                            unsigned flags)
+{
+    CUresult result = count > 0 ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+    for (unsigned i = 0; i < count && result == CUDA_SUCCESS; i++) {
+        if (paramArray[i].operation != CU_STREAM_MEM_OP_WAIT_VALUE_32 ||
+            paramArray[i].waitValue.flags != CU_STREAM_WAIT_VALUE_GEQ) {
+            return CUDA_ERROR_NOT_SUPPORTED;
+        }
+        sim_operation wait = {.run = run_wait,
+                              .from = (void *)paramArray[i].waitValue.address,
+                              .amount = paramArray[i].waitValue.value};
+        result = sim_submit(stream, &wait, NULL);
+    }
+    return result;
+}
+
+CUresult cuEventCreate(CUevent *phEvent, unsigned Flags)
+{
+    *phEvent = sim_alloc(sizeof **phEvent);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuEventDestroy(CUevent hEvent)
+{
+    free(hEvent);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuEventRecord(CUevent hEvent, CUstream hStream)
+{
+    CUstream stream = sim_stream(hStream);
+    *hEvent = (struct CUevent_st){stream, position_of(stream), stream->capture};
+    return health();
+}
+
+CUresult cuStreamWaitEvent(CUstream hStream, CUevent hEvent, unsigned Flags)
+{
+    CUstream stream = sim_stream(hStream);
+    if (hEvent->capture != NULL && stream->capture == NULL) {
+        sim_join_capture(stream, hEvent->capture);
+    }
+    if (stream->capture != NULL) {
+        return stream->capture == hEvent->capture ? CUDA_SUCCESS
+                                                  : CUDA_ERROR_STREAM_CAPTURE_ISOLATION;
+    }
+    sim_operation wait = {
+        .run = run_wait, .from = &hEvent->stream->finished, .amount = hEvent->position};
+    return sim_submit(stream, &wait, NULL);
+}
+
+static void run_copy(const sim_operation *copy)
+{
+    memcpy(copy->to, copy->from, copy->amount);
+}
+
+CUresult cuMemcpyAsync(CUdeviceptr dst, CUdeviceptr src, size_t ByteCount, CUstream hStream)
+{
+    sim_operation copy = {
+        .run = run_copy, .to = (void *)dst, .from = (void *)src, .amount = ByteCount};
+    return sim_submit(hStream, &copy, NULL);
+}
+
+CUresult cuMemcpyHtoDAsync(CUdeviceptr dstDevice, const void *srcHost, size_t ByteCount,
+                           CUstream hStream)
+{
+    return cuMemcpyAsync(dstDevice, (CUdeviceptr)srcHost, ByteCount, hStream);
+}
+
+static void run_fill(const sim_operation *fill)
+{
+    memset(fill->to, fill->data[0], fill->amount);
+}
+
+CUresult cuMemsetD8Async(CUdeviceptr dstDevice, unsigned char uc, size_t N, CUstream hStream)
+{
+    sim_operation fill = {.run = run_fill, .to = (void *)dstDevice, .amount = N, .data_bytes = 1};
+    return sim_submit(hStream, &fill, &uc);
+}
+
+static void run_launch(const sim_operation *launch)
+{
+    sim_run_kernel(launch->from, (unsigned)launch->amount, launch->data);
+}
+
+/* More blocks than fit at once could wait for each other on a GPU, so they are refused. */
+CUresult cuLaunchKernel(CUfunction f, unsigned gridDimX, unsigned gridDimY, unsigned gridDimZ,
+                        unsigned blockDimX, unsigned blockDimY, unsigned blockDimZ,
+                        unsigned sharedMemBytes, CUstream hStream, void **kernelParams,
+                        void **extra)
+{
+    const sim_kernel *kernel = (const sim_kernel *)f;
+    if (gridDimX == 0 || gridDimX > 2 * SIM_MULTIPROCESSORS) {
+        return CUDA_ERROR_INVALID_VALUE;
+    }
+    sim_operation launch = {.run = run_launch,
+                            .from = kernel,
+                            .amount = gridDimX,
+                            .data_bytes = kernel->argument_bytes};
+    return sim_submit(hStream, &launch, kernelParams[0]);
+}
