@@ -17,7 +17,7 @@ from comparison.errors import BenchError
 from comparison.peers import Installation
 from comparison.results import Blocks, Goal
 from comparison.suites import OWN_BUFFERS_GOAL, SAME_BLOCKS_GOAL, Where
-from comparison.trial import LEAST_LAUNCH_S, Trial
+from comparison.trial import Trial
 
 
 @dataclass(frozen=True)
@@ -36,22 +36,23 @@ def _on_host(trial: Trial, installation: Installation, against: list[str]) -> li
     return [contenders.plait(suite, installation, {0: PLAIT}, {}), *mpis]
 
 
-def _count_blocks(trial: Trial, contender: Contender) -> bool:
-    """Launches it once, untimed, in a CUDA graph, whose nodes tell the blocks."""
+def _launch_in_graph(trial: Trial, contender: Contender) -> None:
+    """Untimed: the graph's nodes tell how many blocks each size takes."""
     command = trial.harness_command(contender, ["-G", "1", "-n", "1"])
     # NCCL would register a graph's buffers, and might then pick another kernel.
     command = replace(command, environment=command.environment | {"NCCL_GRAPH_REGISTER": "0"})
-    try:
-        document = trial.launch(command, LEAST_LAUNCH_S)
-    except BenchError as error:
-        trial.record.notes.append(f"{contender.name} did not run in a graph: {error}")
-        return False
-    for entry in document["samples"]:
+    for entry in trial.launch(command)["samples"]:
         if entry["blocks"] is not None:
             series = contender.series[entry["registered"]]
             blocks = Blocks(series, entry["collective"], entry["bytes"], entry["blocks"])
             trial.record.blocks.append(blocks)
-    return True
+
+
+def _count_blocks(trial: Trial, contender: Contender) -> None:
+    try:
+        _launch_in_graph(trial, contender)
+    except BenchError as error:
+        trial.record.fail(f"{contender.name} failed in a CUDA graph: {error}")
 
 
 def _time_sliced(trial: Trial, installation: Installation) -> list[Contender]:
@@ -69,9 +70,11 @@ def _nccl_under_mps(trial: Trial, installation: Installation) -> Contender:
     """Symmetric windows are NCCL's fastest buffers, but it does not offer them everywhere."""
     usual = {0: NCCL, 1: NCCL_REGISTERED}
     with_windows = contenders.nccl(trial.suite, installation, usual | {2: NCCL_SYMMETRIC})
-    if _count_blocks(trial, with_windows):
+    try:
+        _launch_in_graph(trial, with_windows)
         return with_windows
-    trial.record.notes.append("NCCL is therefore measured without symmetric windows")
+    except BenchError as error:
+        trial.record.notes.append(f"NCCL's symmetric windows failed, and are left out ({error})")
     without = contenders.nccl(trial.suite, installation, usual)
     _count_blocks(trial, without)
     return without

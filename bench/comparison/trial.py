@@ -39,10 +39,11 @@ class Trial:
         cycles = "2" if len(contender.series) > 1 else "1"
         return contender.command.extended(*what, "-R", buffers, "-N", cycles, *timing)
 
-    def launch(self, command: Command, timeout_s: float) -> dict[str, Any]:
+    def launch(self, command: Command) -> dict[str, Any]:
         """Keeps the samples of the last cycle. The harness fails if any result was wrong."""
         path = self.venue.folder / "launch.json"
         path.unlink(missing_ok=True)
+        timeout_s = max(self.suite.limit_s * LAUNCH_SHARE, LEAST_LAUNCH_S)
         self.venue.run(command.extended("-J", str(path)), timeout_s)
         document = results.read_document(path, "plait-bench", 1)
         latest = {(s["registered"], s["collective"], s["bytes"]): s for s in document["samples"]}
@@ -65,9 +66,11 @@ class Trial:
     def _sample(self, contender: Contender) -> None:
         command = self.harness_command(contender, self._timing_flags())
         self.record.commands[contender.name] = str(command)
-        document = self.launch(command, max(self.suite.limit_s * LAUNCH_SHARE, LEAST_LAUNCH_S))
+        document = self.launch(command)
         self._check_sharing(document)
-        self.record.versions[contender.name] = " ".join(document["library"].split())
+        self.record.versions[contender.name] = " ".join(
+            document["library"].replace("Version:", "").split()
+        )
         self.record.samples += [
             Sample(
                 series=contender.series[entry["registered"]],
@@ -88,11 +91,14 @@ class Trial:
             try:
                 self._sample(contender)
             except BenchError as error:
-                how = "hung" if isinstance(error) else "failed"
-                self.record.fail(f"{contender.name} {how}: {error}")
+                self.record.fail(f"{contender.name} failed: {error}")
                 sound.remove(contender)
         self.record.launches += 1
         return sound
+
+    def _can_compare(self, contenders: list[Contender]) -> bool:
+        series = {name for contender in contenders for name in contender.series.values()}
+        return any(goal.ours in series and series & set(goal.peers) for goal in self.record.goals)
 
     def _wants_round(self, launches: int) -> bool:
         """A full run goes on until each placement has had its launches; a quick one does not."""
@@ -104,7 +110,7 @@ class Trial:
 
     def run(self, contenders: list[Contender], launches: int, progress: Callable[[], None]) -> None:
         since = time.monotonic()
-        while len(contenders) > 1 and self._wants_round(launches):
+        while self._can_compare(contenders) and self._wants_round(launches):
             contenders = self._round(contenders)
             progress()
             mean_round_s = (time.monotonic() - since) / self.record.launches
