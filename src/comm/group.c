@@ -9,114 +9,101 @@ typedef struct saved_order {
 
 typedef struct group {
     size_t depth;
+    plait_order *first; /* Each is a saved_order, and holds its communicator. */
+    plait_order *last;
     plait_error refusal;
-    plait_order **orders; /* Each is a saved_order, and holds its communicator. */
-    size_t count;
-    size_t capacity;
 } group;
 
 _Atomic size_t plait_open_group_count;
-static _Thread_local group *open_group;
+static _Thread_local group this_threads;
 
 bool plait_thread_has_group(void)
 {
-    return open_group != NULL;
+    return this_threads.depth > 0;
 }
 
 plait_status plait_group_begin(void)
 {
-    if (open_group == NULL) {
-        open_group = calloc(1, sizeof *open_group);
-    }
-    if (open_group == NULL) {
-        return plait_fail_memory("a group");
-    }
-    if (open_group->depth++ == 0) {
+    if (this_threads.depth++ == 0) {
         atomic_fetch_add_explicit(&plait_open_group_count, 1, memory_order_relaxed);
     }
     return PLAIT_OK;
 }
 
-static plait_status make_room(group *self)
-{
-    if (self->count < self->capacity) {
-        return PLAIT_OK;
-    }
-    size_t capacity = plait_max(2 * self->capacity, 16);
-    plait_order **orders = (plait_order **)realloc((void *)self->orders, capacity * sizeof *orders);
-    if (orders == NULL) {
-        return plait_fail_memory("a group");
-    }
-    self->orders = orders;
-    self->capacity = capacity;
-    return PLAIT_OK;
-}
-
 plait_status plait_group_add(const plait_order *order)
 {
-    group *self = open_group;
+    group *self = &this_threads;
     int size = order->comm->team.size;
-    PLAIT_TRY(make_room(self));
     saved_order *saved = malloc(sizeof *saved + plait_call_spans_bytes(&order->call, size));
     if (saved == NULL) {
         return plait_fail_memory("a group");
     }
+    saved->order.next = NULL;
     saved->order.comm = order->comm;
     saved->order.on_gpu = order->on_gpu;
     plait_call_copy(&saved->order.call, saved->spans, &order->call, size);
     plait_comm_hold(order->comm);
-    self->orders[self->count++] = &saved->order;
+    if (self->first == NULL) {
+        self->first = &saved->order;
+    } else {
+        self->last->next = &saved->order;
+    }
+    self->last = &saved->order;
     return PLAIT_OK;
 }
 
 void plait_group_spoil(plait_status status)
 {
-    if (open_group != NULL && open_group->refusal.status == PLAIT_OK) {
-        plait_error_keep(&open_group->refusal, status);
+    if (this_threads.depth > 0 && this_threads.refusal.status == PLAIT_OK) {
+        plait_error_keep(&this_threads.refusal, status);
     }
+}
+
+static plait_status check_still_usable(const plait_comm *comm)
+{
+    PLAIT_TRY(plait_comm_check(comm));
+    if (comm->destroyed) {
+        return plait_fail(PLAIT_ERR_USAGE, "a communicator of the group has been destroyed");
+    }
+    return PLAIT_OK;
 }
 
 static plait_status start_group(const group *self, plait_request **request)
 {
     PLAIT_TRY(plait_error_raise(&self->refusal));
-    for (size_t i = 0; i < self->count; i++) {
-        const plait_comm *comm = self->orders[i]->comm;
-        PLAIT_TRY(plait_refuse_in("plait_group_end", plait_comm_check(comm)));
-        if (comm->destroyed) {
-            return plait_fail(PLAIT_ERR_USAGE,
-                              "plait_group_end: a communicator of the group has been destroyed");
-        }
+    for (const plait_order *order = self->first; order != NULL; order = order->next) {
+        PLAIT_TRY(plait_refuse_in("plait_group_end", check_still_usable(order->comm)));
     }
-    return plait_orders_start(self->orders, self->count, request);
+    return plait_orders_start(self->first, request);
 }
 
-static void free_group(group *self)
+static void empty_group(group *self)
 {
-    for (size_t i = 0; i < self->count; i++) {
-        if (self->orders[i]->comm->generation == plait_generation) {
-            plait_comm_drop(self->orders[i]->comm);
+    while (self->first != NULL) {
+        plait_order *order = self->first;
+        self->first = order->next;
+        if (order->comm->generation == plait_generation) {
+            plait_comm_drop(order->comm);
         }
-        free(self->orders[i]);
+        free(order);
     }
-    free((void *)self->orders);
-    free(self);
+    self->refusal.status = PLAIT_OK;
 }
 
 plait_status plait_group_end(plait_request **request)
 {
-    group *self = open_group;
+    group *self = &this_threads;
     if (request != NULL) {
         *request = NULL;
     }
-    if (self == NULL) {
+    if (self->depth == 0) {
         return plait_fail(PLAIT_ERR_USAGE, "plait_group_end: this thread has no open group");
     }
     if (--self->depth > 0) {
         return PLAIT_OK;
     }
-    open_group = NULL;
     atomic_fetch_sub_explicit(&plait_open_group_count, 1, memory_order_relaxed);
     plait_status status = start_group(self, request);
-    free_group(self);
+    empty_group(self);
     return status;
 }

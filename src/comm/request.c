@@ -15,20 +15,36 @@ struct plait_request {
     plait_comm *comms[]; /* Of each task, and then of each GPU call. All are held. */
 };
 
-static plait_request *make_request(plait_order *const *orders, size_t count)
+typedef struct census {
+    size_t on_host;
+    size_t on_gpu;
+} census;
+
+static census count_orders(const plait_order *first)
 {
-    plait_request *request =
-        calloc(1, sizeof *request + count * (sizeof(plait_comm *) + sizeof(plait_task *)));
+    census counts = {0, 0};
+    for (const plait_order *order = first; order != NULL; order = order->next) {
+        counts.on_host += !order->on_gpu;
+        counts.on_gpu += order->on_gpu;
+    }
+    return counts;
+}
+
+static plait_request *make_request(const plait_order *first, census counts)
+{
+    size_t count = counts.on_host + counts.on_gpu;
+    size_t lists_bytes = count * sizeof(plait_comm *) + counts.on_host * sizeof(plait_task *);
+    plait_request *request = malloc(sizeof *request + lists_bytes);
     if (request == NULL) {
         return NULL;
     }
+    *request = (plait_request){.comm_count = count};
     request->tasks = (plait_task **)(request->comms + count);
-    request->comm_count = count;
     size_t host_at = 0;
-    size_t gpu_at = count;
-    for (size_t i = 0; i < count; i++) {
-        request->comms[orders[i]->on_gpu ? --gpu_at : host_at++] = orders[i]->comm;
-        plait_comm_hold(orders[i]->comm);
+    size_t gpu_at = counts.on_host;
+    for (const plait_order *order = first; order != NULL; order = order->next) {
+        request->comms[order->on_gpu ? gpu_at++ : host_at++] = order->comm;
+        plait_comm_hold(order->comm);
     }
     return request;
 }
@@ -58,52 +74,37 @@ static plait_status conclude(plait_request *request, plait_status status)
     return plait_error_raise(&outcome);
 }
 
-static plait_status start_gpu_calls(plait_order *const *orders, size_t count,
+static plait_status start_gpu_calls(const plait_order *first, size_t count,
                                     plait_cuda_ticket **ticket)
 {
-    size_t job_count = 0;
-    for (size_t i = 0; i < count; i++) {
-        job_count += orders[i]->on_gpu;
-    }
-    if (job_count == 0) {
+    if (count == 0) {
         return PLAIT_OK;
     }
-    plait_cuda_job *jobs = calloc(job_count, sizeof *jobs);
+    plait_cuda_job *jobs = malloc(count * sizeof *jobs);
     if (jobs == NULL) {
         return plait_fail_memory("a group");
     }
     plait_cuda_job *next = jobs;
-    for (size_t i = 0; i < count; i++) {
-        if (orders[i]->on_gpu) {
-            *next++ = (plait_cuda_job){orders[i]->comm->cuda, &orders[i]->call};
+    for (const plait_order *order = first; order != NULL; order = order->next) {
+        if (order->on_gpu) {
+            *next++ = (plait_cuda_job){order->comm->cuda, &order->call};
         }
     }
-    plait_status status = plait_cuda_enqueue(jobs, job_count, ticket);
+    plait_status status = plait_cuda_enqueue(jobs, count, ticket);
     free(jobs);
     return status;
 }
 
-static plait_status start_host_calls(plait_request *request, plait_order *const *orders,
-                                     size_t count)
+static plait_status start_host_calls(plait_request *request, const plait_order *first)
 {
-    for (size_t i = 0; i < count; i++) {
-        if (!orders[i]->on_gpu) {
+    for (const plait_order *order = first; order != NULL; order = order->next) {
+        if (!order->on_gpu) {
             plait_task **task = &request->tasks[request->task_count];
-            PLAIT_TRY(plait_host_start(orders[i]->comm->host, &orders[i]->call, task));
+            PLAIT_TRY(plait_host_start(order->comm->host, &order->call, task));
             request->task_count++;
         }
     }
     return PLAIT_OK;
-}
-
-static bool has_host_call(plait_order *const *orders, size_t count)
-{
-    for (size_t i = 0; i < count; i++) {
-        if (!orders[i]->on_gpu) {
-            return true;
-        }
-    }
-    return false;
 }
 
 static void leave_to_background(const plait_request *request)
@@ -127,18 +128,20 @@ static plait_status finish(plait_request *request, plait_status status)
     return conclude(request, plait_error_raise(&cause));
 }
 
-plait_status plait_orders_start(plait_order *const *orders, size_t count, plait_request **request)
+plait_status plait_orders_start(const plait_order *first, plait_request **request)
 {
-    if (request != NULL && has_host_call(orders, count)) {
+    census counts = count_orders(first);
+    if (request != NULL && counts.on_host > 0) {
         PLAIT_TRY(plait_progress_start());
     }
-    plait_request *made = make_request(orders, count);
+    plait_request *made = make_request(first, counts);
     if (made == NULL) {
         return plait_fail_memory("a request");
     }
-    plait_status status = start_gpu_calls(orders, count, request != NULL ? &made->ticket : NULL);
+    plait_status status =
+        start_gpu_calls(first, counts.on_gpu, request != NULL ? &made->ticket : NULL);
     if (status == PLAIT_OK) {
-        status = start_host_calls(made, orders, count);
+        status = start_host_calls(made, first);
     }
     if (status != PLAIT_OK || request == NULL) {
         return finish(made, status);

@@ -6,13 +6,14 @@
 
 /* A call that has passed its checks, and where it is to run. */
 typedef struct plait_order {
+    struct plait_order *next; /* In its group. */
     plait_comm *comm;
     bool on_gpu;
     plait_call call;
 } plait_order;
 
-/* Starts the orders together. With `request`, leaves them to the background. Without, returns once
- * the host calls are done and the GPU calls are on their streams. */
-plait_status plait_orders_start(plait_order *const *orders, size_t count, plait_request **request);
+/* Starts a list of orders together. With `request`, leaves them to the background. Without, returns
+ * once the host calls are done and the GPU calls are on their streams. */
+plait_status plait_orders_start(const plait_order *first, plait_request **request);
 
 #endif

@@ -138,7 +138,7 @@ static plait_status start(plait_order *order, const plait_options *options)
     }
     if (options->request != NULL) {
         PLAIT_TRY(plait_watch_status(comm->team.watch));
-        return plait_orders_start(&order, 1, options->request);
+        return plait_orders_start(order, options->request);
     }
     if (order->on_gpu) {
         PLAIT_TRY(plait_watch_status(comm->team.watch));

@@ -17,6 +17,7 @@ typedef struct plait_arguments {
 PLAIT_PURE void plait_order_clear(plait_order *order, plait_collective collective)
 {
     plait_call *call = &order->call;
+    order->next = NULL;
     call->signature = (plait_signature){.collective = (uint8_t)collective};
     call->input = NULL;
     call->output = NULL;

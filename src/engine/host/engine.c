@@ -57,12 +57,13 @@ plait_status plait_host_run_transfer(plait_host *host, const plait_call *call)
 plait_status plait_host_start(plait_host *host, const plait_call *call, plait_task **task)
 {
     const plait_host_lane *lane = &host->transfers.base;
-    saved_call *saved = calloc(1, sizeof *saved + plait_call_spans_bytes(call, lane->size));
+    /* Unlike calloc(), malloc() has a cache for each thread. */
+    saved_call *saved = malloc(sizeof *saved + plait_call_spans_bytes(call, lane->size));
     if (saved == NULL) {
         return plait_watch_fail(lane->watch, plait_fail_memory("a call"));
     }
     plait_call_copy(&saved->call, saved->spans, call, lane->size);
-    saved->transfer.job.call = &saved->call;
+    saved->transfer = (plait_transfer){.job.call = &saved->call};
     *task = &saved->transfer.job.task;
     if (plait_collective_is_transfer((plait_collective)call->signature.collective)) {
         plait_transfers_queue(&host->transfers, &saved->transfer);

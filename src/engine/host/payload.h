@@ -16,6 +16,9 @@
 /* An output this long has left the caches before the caller reads it. */
 #define PLAIT_STREAM_OUTPUT_FROM_BYTES (8 * PLAIT_MIB)
 
+/* A core has about this many bytes of misses in flight; further prefetches would wait for them. */
+#define PLAIT_MOST_PREPARED_BYTES (2 * PLAIT_KIB)
+
 /* The offset of a buffer that peers cannot read. */
 #define PLAIT_PRIVATE UINT64_MAX
 
@@ -35,6 +38,14 @@ static inline bool plait_should_stream(const plait_host_lane *lane, plait_channe
         return lane->stores == PLAIT_STORES_STREAMING;
     }
     return bytes >= PLAIT_STREAM_FROM_BYTES && plait_distance_is_far(&reader->distance);
+}
+
+/* Gets the outbox ready for another message like the last, which had `bytes`. */
+static inline void plait_prepare_staging(const plait_outbox *outbox, size_t bytes)
+{
+    if (bytes > PLAIT_INLINE_BYTES) {
+        plait_outbox_prepare(outbox, plait_min(bytes, PLAIT_MOST_PREPARED_BYTES));
+    }
 }
 
 /* Releases a message of `bytes`, and lets its sender measure the distance if that matters. */

@@ -107,6 +107,8 @@ static bool announce_next(plait_host_lane *lane, plait_route *route)
     } else if (!post_staged(lane, route, send, PLAIT_NOTE_EAGER, send->bytes)) {
         return false;
     }
+    plait_prefetch_for_write(plait_channel_next(channel));
+    plait_prepare_staging(&route->outbox, send->bytes);
     plait_route_finish(route, plait_route_take(route, PLAIT_UNSENT), false);
     return true;
 }

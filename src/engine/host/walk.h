@@ -3,14 +3,11 @@
 #ifndef PLAIT_ENGINE_HOST_WALK_H
 #define PLAIT_ENGINE_HOST_WALK_H
 
-#include "engine/host/lane.h"
+#include "engine/host/payload.h"
 
 /* Two rounds are in flight; as much again lets the sender run on, and covers the ring's wrap. */
 #define PLAIT_ROUND_BYTES (256 * PLAIT_KIB)
 #define PLAIT_COLLECTIVE_OUTBOX_BYTES (4 * PLAIT_ROUND_BYTES)
-
-/* A core has about this many bytes of misses in flight; further prefetches would wait for them. */
-#define PLAIT_MOST_PREPARED_BYTES (2 * PLAIT_KIB)
 
 typedef struct plait_walk {
     const plait_call *call;
@@ -47,9 +44,7 @@ static inline void plait_walker_prepare(const plait_walker *walker, size_t bytes
     for (int peer = 0; peer < lane->size; peer++) {
         plait_prefetch_for_write(plait_channel_next(&lane->channels[peer]));
     }
-    if (bytes > PLAIT_INLINE_BYTES) {
-        plait_outbox_prepare(&walker->outbox, plait_min(bytes, PLAIT_MOST_PREPARED_BYTES));
-    }
+    plait_prepare_staging(&walker->outbox, bytes);
 }
 
 void plait_walk_begin(plait_walk *walk, const plait_walker *walker, const plait_call *call,
