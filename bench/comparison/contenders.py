@@ -68,7 +68,8 @@ def nccl(suite: Suite, installation: Installation, series: dict[int, str]) -> Co
 
 def _open_mpi(suite: Suite, installation: Installation, with_ucc: bool) -> Command:
     words = [str(installation.peers / "openmpi/bin/mpirun"), "-np", str(suite.ranks)]
-    words += ["--mca", "btl", "^tcp"]
+    # These would carry no data within a host, and libfabric takes a second to start.
+    words += ["--mca", "btl", "^tcp,ofi", "--mca", "mtl", "^ofi"]
     if os.geteuid() == 0:
         words += ["--allow-run-as-root"]
     if suite.crowded:
