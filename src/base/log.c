@@ -3,6 +3,7 @@
 #include "base/error.h"
 
 #include <errno.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -25,6 +26,26 @@ static void replace_control_characters(char *text)
     }
 }
 
+/* Standard error may be a pipe that nobody reads any more, which must not end the program. */
+static void write_without_signal(const char *line, size_t length)
+{
+    sigset_t broken_pipe;
+    sigset_t blocked;
+    sigset_t pending;
+    sigemptyset(&broken_pipe);
+    sigaddset(&broken_pipe, SIGPIPE);
+    pthread_sigmask(SIG_BLOCK, &broken_pipe, &blocked);
+    sigpending(&pending);
+    ssize_t written = 0;
+    do {
+        written = write(STDERR_FILENO, line, length);
+    } while (written < 0 && errno == EINTR);
+    if (written < 0 && errno == EPIPE && !sigismember(&pending, SIGPIPE)) {
+        sigtimedwait(&broken_pipe, NULL, &(struct timespec){0});
+    }
+    pthread_sigmask(SIG_SETMASK, &blocked, NULL);
+}
+
 void plait_log(plait_log_level level, const char *format, ...)
 {
     if (level > atomic_load(&threshold)) {
@@ -39,6 +60,5 @@ void plait_log(plait_log_level level, const char *format, ...)
 
     char line[sizeof message + sizeof "plait: \n"];
     int length = snprintf(line, sizeof line, "plait: %s\n", message);
-    while (write(STDERR_FILENO, line, (size_t)length) < 0 && errno == EINTR) {
-    }
+    write_without_signal(line, (size_t)length);
 }

@@ -1,6 +1,7 @@
 #include "base/socket.h"
 
 #include "base/clock.h"
+#include "base/system.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -41,8 +42,9 @@ __attribute__((constructor)) static void watch_forks(void)
     pthread_atfork(lock_sockets, unlock_sockets, close_in_child);
 }
 
-static int list_socket(int fd)
+static int list_socket(int opened)
 {
+    int fd = plait_avoid_standard_streams(opened);
     if (fd < 0) {
         return -1;
     }

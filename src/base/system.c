@@ -4,6 +4,7 @@
 #include "base/error.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -94,4 +95,16 @@ int plait_cpu_quota(void)
         return INT32_MAX;
     }
     return (int)plait_min(plait_divide_up((size_t)limit[0], (size_t)limit[1]), INT32_MAX);
+}
+
+int plait_avoid_standard_streams(int fd)
+{
+    if (fd < 0 || fd > STDERR_FILENO) {
+        return fd;
+    }
+    int moved = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    int cause = errno;
+    close(fd);
+    errno = cause;
+    return moved;
 }

@@ -8,6 +8,11 @@
 /* Starts a detached thread that takes none of the program's signals. */
 plait_status plait_thread_start(const char *name, void *(*run)(void *), void *argument);
 
+/* Every descriptor that Plait keeps goes through here. In a process that has closed a standard
+ * stream, a new one takes its number, and whatever is printed next would be written to it. Returns
+ * `fd` or a copy that replaces it; -1 for -1, or with errno set and `fd` closed. */
+int plait_avoid_standard_streams(int fd);
+
 /* Fills `bytes` from the kernel's generator. */
 void plait_random(void *buffer, size_t bytes);
 

@@ -18,7 +18,7 @@ static plait_status alloc(void **buffer, size_t bytes, int wanted)
     }
     *buffer = NULL;
     int device = PLAIT_DEVICE_NONE;
-    PLAIT_TRY(plait_cuda_resolve_device(wanted, &device));
+    PLAIT_TRY(plait_resolve_device("device", wanted, &device));
     /* An empty buffer has an address of its own too, so that it can be freed like any other. */
     bytes = plait_max(bytes, 1);
     return device == PLAIT_DEVICE_NONE ? alloc_host(buffer, bytes)

@@ -18,7 +18,7 @@ plait_status plait_terms_apply_config(plait_terms *terms, const plait_config *co
     }
     terms->timeout_ns = config->timeout_ms != 0 ? plait_ms_to_ns(config->timeout_ms)
                                                 : terms->settings.value[PLAIT_SETTING_TIMEOUT];
-    return plait_cuda_resolve_device(config->device, &terms->device);
+    return plait_resolve_device("config.device", config->device, &terms->device);
 }
 
 static plait_status gather_for_setup(const plait_team *team, const void *own, void *all,

@@ -126,3 +126,19 @@ plait_status plait_blocks_check_overlap(plait_call *call, int rank, int size, pl
     }
     return sides_overlap(call, rank, size) ? plait_fail_overlap() : PLAIT_OK;
 }
+
+plait_status plait_blocks_compare_own(const plait_call *call, const plait_team *team)
+{
+    plait_type type = (plait_type)call->signature.type;
+    size_t sent = call->input_layout.spans[team->rank].bytes >> plait_type_shift(type);
+    size_t expected = call->output_layout.spans[team->rank].bytes >> plait_type_shift(type);
+    if (sent == expected) {
+        return PLAIT_OK;
+    }
+    plait_message_mismatch mismatch = {
+        .collective = PLAIT_ALLTOALLV,
+        .sender = {.rank = team->rank, .type = type, .count = sent},
+        .receiver = {.rank = team->rank, .type = type, .count = expected},
+    };
+    return plait_watch_fail_message(team->watch, &mismatch);
+}

@@ -3,6 +3,7 @@
 #define PLAIT_COMM_BLOCKS_H
 
 #include "engine/call.h"
+#include "engine/team.h"
 
 typedef struct plait_blocks {
     const char *side; /* What the names of the two arguments start with, such as "send_". */
@@ -17,5 +18,9 @@ plait_status plait_blocks_lay_out(const plait_blocks *blocks, plait_type type, i
 /* Sets `in_place`, and refuses blocks that the call would write and also read or write elsewhere.
  * `scratch` has room for `size` spans. */
 plait_status plait_blocks_check_overlap(plait_call *call, int rank, int size, plait_span *scratch);
+
+/* For an alltoallv that is about to start. Engines compare the counts of two ranks. A rank that
+ * disagrees with itself fails the communicator in the same way, since the others would wait. */
+plait_status plait_blocks_compare_own(const plait_call *call, const plait_team *team);
 
 #endif

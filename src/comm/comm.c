@@ -26,6 +26,26 @@ plait_status plait_refuse_in(const char *function, plait_status status)
     return status;
 }
 
+plait_status plait_resolve_device(const char *name, int wanted, int *device)
+{
+    if (wanted < 0 && wanted != PLAIT_DEVICE_NONE && wanted != PLAIT_DEVICE_CURRENT) {
+        return plait_fail(PLAIT_ERR_ARGUMENT, "%s is %d, which is no device number", name, wanted);
+    }
+    return plait_cuda_resolve_device(wanted, device);
+}
+
+/* The error may be some other communicator's, or one that failed none. */
+void plait_comm_note_error(plait_comm *comm, plait_status status)
+{
+    plait_error returned;
+    plait_error_keep(&returned, status);
+    if (plait_watch_status(comm->team.watch) == status &&
+        strcmp(plait_last_error(), returned.text) == 0) {
+        atomic_store(&comm->failure_returned, true);
+    }
+    plait_error_raise(&returned);
+}
+
 int plait_comm_rank(const plait_comm *comm)
 {
     return comm != NULL ? comm->team.rank : -1;
@@ -41,7 +61,7 @@ plait_status plait_comm_status(plait_comm *comm)
     PLAIT_TRY(plait_refuse_in(__func__, plait_comm_check(comm)));
     plait_watch *watch = comm->team.watch;
     int killed = plait_watch_killed_rank(watch);
-    if (killed >= 0) {
+    if (killed >= 0 && !plait_watch_calls_differ(watch)) {
         plait_watch_fail_gone(watch, killed);
     }
     return plait_comm_return(comm, plait_watch_status(watch));

@@ -42,18 +42,23 @@ static inline plait_status plait_comm_check(const plait_comm *comm)
 void plait_comm_hold(plait_comm *comm);
 void plait_comm_drop(plait_comm *comm);
 
+void plait_comm_note_error(plait_comm *comm, plait_status status);
+
 /* Every outcome of running a call goes through here on its way to the user, so that
  * plait_comm_destroy() knows whether the failure is news. */
 static inline plait_status plait_comm_return(plait_comm *comm, plait_status status)
 {
-    if (PLAIT_UNLIKELY(status != PLAIT_OK) && plait_watch_status(comm->team.watch) == status) {
-        atomic_store(&comm->failure_returned, true);
+    if (PLAIT_UNLIKELY(status != PLAIT_OK)) {
+        plait_comm_note_error(comm, status);
     }
     return status;
 }
 
 /* Ends a communicator that the user never got. `status` says why, and is returned, text and all. */
 plait_status plait_comm_discard(plait_comm *comm, plait_status status);
+
+/* As plait_cuda_resolve_device(), for the argument called `name`. */
+plait_status plait_resolve_device(const char *name, int wanted, int *device);
 
 /* Puts the name of a public function before the message, unless `status` is PLAIT_OK. */
 plait_status plait_refuse_in(const char *function, plait_status status);

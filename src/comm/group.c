@@ -74,6 +74,9 @@ static plait_status start_group(const group *self, plait_request **request)
     for (const plait_order *order = self->first; order != NULL; order = order->next) {
         PLAIT_TRY(plait_refuse_in("plait_group_end", check_still_usable(order->comm)));
     }
+    for (const plait_order *order = self->first; order != NULL; order = order->next) {
+        PLAIT_TRY(plait_comm_return(order->comm, plait_order_confirm(order)));
+    }
     return plait_orders_start(self->first, request);
 }
 

@@ -61,17 +61,12 @@ static plait_status conclude(plait_request *request, plait_status status)
     if (request->ticket != NULL) {
         plait_cuda_ticket_free(request->ticket);
     }
-    plait_error outcome;
-    outcome.status = PLAIT_OK;
-    if (status != PLAIT_OK) {
-        plait_error_keep(&outcome, status);
-    }
     for (size_t i = 0; i < request->comm_count; i++) {
         plait_comm_return(request->comms[i], status);
         plait_comm_drop(request->comms[i]);
     }
     free(request);
-    return plait_error_raise(&outcome);
+    return status;
 }
 
 static plait_status start_gpu_calls(const plait_order *first, size_t count,

@@ -114,7 +114,11 @@ static plait_status check_split(const plait_comm *parent, int color, plait_comm 
 plait_status plait_comm_split(plait_comm *parent, int color, int key, plait_comm **comm,
                               const plait_config *config)
 {
-    PLAIT_TRY(plait_refuse_in(__func__, check_split(parent, color, comm)));
+    plait_status status = plait_refuse_in(__func__, check_split(parent, color, comm));
+    if (status != PLAIT_OK) {
+        plait_group_spoil(status);
+        return status;
+    }
     const plait_team *team = &parent->team;
     split self = {
         .parent = parent,

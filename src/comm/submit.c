@@ -136,6 +136,7 @@ static plait_status start(plait_order *order, const plait_options *options)
     if (plait_group_is_open()) {
         return join_group(order, options);
     }
+    PLAIT_TRY(plait_order_confirm(order));
     if (options->request != NULL) {
         PLAIT_TRY(plait_watch_status(comm->team.watch));
         return plait_orders_start(order, options->request);

@@ -64,28 +64,11 @@ static plait_status describe(plait_call *call, const plait_arguments *arguments,
     return plait_blocks_check_overlap(call, team->rank, team->size, given->spans + 2 * size);
 }
 
-/* Engines compare the counts of two ranks. A rank that disagrees with itself fails the communicator
- * in the same way, since the others are in this call and would wait. */
-static void compare_own_counts(const plait_team *team, const uneven_call *given)
-{
-    plait_message_mismatch mismatch = {
-        .collective = PLAIT_ALLTOALLV,
-        .sender = {team->rank, 0, given->type, given->inputs->counts[team->rank]},
-        .receiver = {team->rank, 0, given->type, given->outputs->counts[team->rank]},
-    };
-    if (mismatch.sender.count != mismatch.receiver.count) {
-        plait_watch_fail_message(team->watch, &mismatch);
-    }
-}
-
 static plait_status run(plait_arguments arguments, uneven_call given)
 {
     plait_order order;
     plait_order_clear(&order, given.collective);
     plait_status described = describe(&order.call, &arguments, &given);
-    if (described == PLAIT_OK && given.inputs != NULL && given.outputs != NULL) {
-        compare_own_counts(&arguments.comm->team, &given);
-    }
     plait_status status = plait_submit(&order, &arguments, described);
     free(given.spans);
     return status;

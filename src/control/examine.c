@@ -20,6 +20,11 @@ static uint64_t first_difference(const plait_watch *watch)
     return first;
 }
 
+bool plait_watch_calls_differ(const plait_watch *watch)
+{
+    return first_difference(watch) != 0;
+}
+
 /* Returns whether every rank that can still testify has. */
 static bool gather_testimony(const plait_watch *watch, uint64_t number, plait_testimony *calls)
 {

@@ -41,6 +41,10 @@ plait_status plait_watch_fail_absent(plait_watch *watch, const char *lane_name, 
  * some other rank was killed, the verdict names that cause instead. */
 plait_status plait_watch_fail_gone(plait_watch *watch, int rank);
 
+/* Whether the host calls of some ranks differ. That explains any wait, and the control thread is
+ * about to fail the communicator for it, so whoever is waiting should draw no other conclusion. */
+bool plait_watch_calls_differ(const plait_watch *watch);
+
 /* Whether `rank` has destroyed the communicator, exited or been killed. All that it did before is
  * visible once this is true: so look here first, then at whether the wait for it still lasts. */
 bool plait_watch_is_gone(plait_watch *watch, int rank);

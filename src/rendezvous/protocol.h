@@ -17,8 +17,9 @@
 /* A wait this long at set-up is worth a line that says for whom. */
 #define PLAIT_MEETING_WARNING_NS (60 * PLAIT_SECOND)
 
-/* How long the usher stays after an error, to tell those who come later. */
-#define PLAIT_MEETING_LINGER_NS (2 * PLAIT_SECOND)
+/* How long the usher stays after an error, to tell those who come later. It still returns within
+ * a second of a rank's death. */
+#define PLAIT_MEETING_LINGER_NS (700 * PLAIT_MS)
 
 typedef struct plait_preamble {
     uint32_t magic;

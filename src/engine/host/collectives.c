@@ -134,7 +134,7 @@ static void check_ranks(plait_collectives *collectives)
         missing = awaited;
     }
     if (missing >= 0 && !advance(&lane->lane) && collectives->walk.awaited == awaited) {
-        plait_watch_fail_gone(lane->watch, missing);
+        plait_host_lane_miss(lane, missing);
     }
 }
 

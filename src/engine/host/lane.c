@@ -55,13 +55,20 @@ plait_outcome plait_host_lane_break(plait_host_lane *lane, plait_status status)
     return PLAIT_BROKEN;
 }
 
+void plait_host_lane_miss(const plait_host_lane *lane, int rank)
+{
+    if (!plait_watch_calls_differ(lane->watch)) {
+        plait_watch_fail_gone(lane->watch, rank);
+    }
+}
+
 void plait_job_check_deadline(plait_host_lane *lane, plait_job *job, int awaited, uint64_t now_ns)
 {
     if (job->since_ns == 0) {
         job->since_ns = now_ns;
     }
     uint64_t waited_ns = now_ns - job->since_ns;
-    if (waited_ns >= job->call->timeout_ns) {
+    if (waited_ns >= job->call->timeout_ns && !plait_watch_calls_differ(lane->watch)) {
         plait_watch_fail_deadline(lane->watch, &job->call->signature, awaited, waited_ns);
     }
 }

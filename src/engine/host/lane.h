@@ -55,6 +55,9 @@ static inline bool plait_host_lane_has_failed(const plait_host_lane *lane)
 /* Fails the communicator with `status` and this thread's message. */
 plait_outcome plait_host_lane_break(plait_host_lane *lane, plait_status status);
 
+/* Fails the communicator, now or within a moment, since a call needs `rank` and that is gone. */
+void plait_host_lane_miss(const plait_host_lane *lane, int rank);
+
 /* Fails the communicator if `job` is past its deadline. It waits for `awaited`, or -1. */
 void plait_job_check_deadline(plait_host_lane *lane, plait_job *job, int awaited, uint64_t now_ns);
 

@@ -62,7 +62,7 @@ static void check_ranks(plait_transfers *transfers)
             continue;
         }
         if (transfers->routes[peer].transfers > 0 && !serve(transfers, peer)) {
-            plait_watch_fail_gone(lane->watch, peer);
+            plait_host_lane_miss(lane, peer);
             return;
         }
         if (++gone == lane->size - 1 && transfers->from_anyone > 0) {
@@ -70,7 +70,7 @@ static void check_ranks(plait_transfers *transfers)
         }
     }
     if (missing >= 0 && !advance(&transfers->base.lane) && !plait_lane_is_idle(&lane->lane)) {
-        plait_watch_fail_gone(lane->watch, missing);
+        plait_host_lane_miss(lane, missing);
     }
 }
 

@@ -1,6 +1,7 @@
 #include "link/shm/arena.h"
 
 #include "base/error.h"
+#include "base/system.h"
 #include "link/shm/handout.h"
 
 #include <errno.h>
@@ -108,7 +109,8 @@ static plait_status open_porch(void)
 
 static plait_status create(void)
 {
-    arena.view.fd = memfd_create("plait", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    arena.view.fd =
+        plait_avoid_standard_streams(memfd_create("plait", MFD_CLOEXEC | MFD_ALLOW_SEALING));
     if (arena.view.fd < 0) {
         return plait_fail_errno("cannot create shared memory");
     }

@@ -174,7 +174,9 @@ static int receive_datagram(int socket_fd, datagram *got)
     got->address_bytes = message.msg_namelen;
     bool ours = read_ancillary(&message, &got->fd) && bytes == sizeof got->key;
     if (ours && (message.msg_flags & MSG_CTRUNC) == 0) {
-        return 0;
+        bool has_fd = got->fd >= 0;
+        got->fd = plait_avoid_standard_streams(got->fd);
+        return has_fd && got->fd < 0 ? -1 : 0;
     }
     if (got->fd >= 0) {
         close(got->fd);
