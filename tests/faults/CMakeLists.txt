@@ -1,0 +1,11 @@
+if(NOT TARGET plait)
+    return()
+endif()
+
+add_library(plait_test_faults STATIC faults.c main.c process.c)
+target_link_libraries(plait_test_faults PUBLIC plait_test_support)
+
+foreach(area arguments containers deaths environment manners mismatches requests resources setup
+        shortages waits)
+    plait_add_test(test_faults_${area} SOURCES ${area}.c USES plait_test_faults)
+endforeach()
