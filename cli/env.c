@@ -13,7 +13,7 @@ static const char help[] =
     "Usage: plait env [--json]\n"
     "\n"
     "Shows each setting, its value, and the variable that the value came from. Warns of PLAIT_\n"
-    "variables that are no setting. Exits with 1 if a value is bad.\n"
+    "variables that are not settings. Exits with 1 if a value is bad.\n"
     "\n"
     "  --json  Print JSON in place of the table\n";
 
@@ -106,9 +106,9 @@ static void warn_of_unknown(const char *name, const char *suggestion, void *cont
 {
     (void)context;
     if (suggestion != NULL) {
-        fprintf(stderr, PROGRAM ": %s is no setting; did you mean %s?\n", name, suggestion);
+        fprintf(stderr, PROGRAM ": %s is not a setting; did you mean %s?\n", name, suggestion);
     } else {
-        fprintf(stderr, PROGRAM ": %s is no setting\n", name);
+        fprintf(stderr, PROGRAM ": %s is not a setting\n", name);
     }
 }
 

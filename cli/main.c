@@ -25,6 +25,11 @@ static void print_help(FILE *file)
 static int dispatch(int argc, char **argv)
 {
     const char *name = argv[0];
+    if (strcmp(name, "help") == 0 && argc > 1) {
+        name = argv[1];
+        argv[1] = "--help";
+        argc = 2;
+    }
     if (strcmp(name, "--help") == 0 || strcmp(name, "-h") == 0 || strcmp(name, "help") == 0) {
         print_help(stdout);
         return CLI_EXIT_OK;

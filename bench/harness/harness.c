@@ -3,6 +3,7 @@
 #include "base/settings.h"
 #include "harness/sweep.h"
 
+#include <signal.h>
 #include <unistd.h>
 
 typedef struct session {
@@ -119,6 +120,8 @@ static int conclude(const char *program, const session *run, plait_status status
 
 int bench_run(const char *program, const bench_library *library, const bench_options *options)
 {
+    /* A closed pipe, as after `| head`, is to end the job in order, and not look like a crash. */
+    signal(SIGPIPE, SIG_IGN);
     session run = {.options = options, .meeting.library = library};
     run.report = (bench_report){
         .options = options, .meeting = &run.meeting, .library_version = run.identity.version};

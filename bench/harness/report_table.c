@@ -41,6 +41,9 @@ void bench_table_begin(const bench_report *report)
     for (int rank = 0; rank < meeting->ranks; rank++) {
         print_member(meeting, rank);
     }
+    if (meeting->ranks == 1) {
+        puts("# A rank alone only copies; -np starts more.");
+    }
     if (meeting->ranks > meeting->cpu_count) {
         printf("# There are more ranks than CPUs (%d).\n", meeting->cpu_count);
     }
