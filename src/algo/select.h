@@ -22,8 +22,9 @@ static inline size_t plait_one_shot_limit(plait_collective collective, int size,
     static const plait_rule allreduce_rules[] = {
         {2, 12 * PLAIT_KIB, SIZE_MAX},
         {4, 4 * PLAIT_KIB, 16 * PLAIT_KIB},
-        {8, 1 * PLAIT_KIB, 8 * PLAIT_KIB},
-        {INT_MAX, 512, 4 * PLAIT_KIB},
+        {8, 4 * PLAIT_KIB, 8 * PLAIT_KIB},
+        {16, 2 * PLAIT_KIB, 4 * PLAIT_KIB},
+        {INT_MAX, 1 * PLAIT_KIB, 4 * PLAIT_KIB},
     };
     static const plait_rule reduce_rules[] = {
         {3, SIZE_MAX, SIZE_MAX},

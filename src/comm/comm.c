@@ -18,14 +18,6 @@ __attribute__((constructor)) static void watch_forks(void)
     pthread_atfork(NULL, NULL, count_fork);
 }
 
-plait_status plait_refuse_in(const char *function, plait_status status)
-{
-    if (status != PLAIT_OK) {
-        plait_set_error("%s: %s", function, plait_last_error());
-    }
-    return status;
-}
-
 plait_status plait_resolve_device(const char *name, int wanted, int *device)
 {
     if (wanted < 0 && wanted != PLAIT_DEVICE_NONE && wanted != PLAIT_DEVICE_CURRENT) {

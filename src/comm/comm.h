@@ -61,6 +61,12 @@ plait_status plait_comm_discard(plait_comm *comm, plait_status status);
 plait_status plait_resolve_device(const char *name, int wanted, int *device);
 
 /* Puts the name of a public function before the message, unless `status` is PLAIT_OK. */
-plait_status plait_refuse_in(const char *function, plait_status status);
+static inline plait_status plait_refuse_in(const char *function, plait_status status)
+{
+    if (status != PLAIT_OK) {
+        plait_set_error("%s: %s", function, plait_last_error());
+    }
+    return status;
+}
 
 #endif

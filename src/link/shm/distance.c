@@ -2,8 +2,9 @@
 
 #include "base/clock.h"
 
-/* A line comes from a core of the same die in 20 to 60 ns, and from another in 100 ns or more. */
-#define FAR_NS 85
+/* On an EPYC a line comes from the same die in 20 to 60 ns, and from another in about 140. Across
+ * the mesh of one Xeon it takes up to about 100 ns, and plain stores are still the faster. */
+#define FAR_NS 100
 #define MESSAGES_BETWEEN_SAMPLES 7
 
 void plait_distance_sample(plait_distance *distance)
