@@ -4,6 +4,9 @@
 #include <stdio.h>
 #include <string.h>
 
+/* A longer list of ranks would crowd the rest out of a message. */
+#define MOST_RANGES 16
+
 plait_text plait_text_start(char *buffer, size_t capacity)
 {
     buffer[0] = '\0';
@@ -27,19 +30,29 @@ void plait_text_add(plait_text *text, const char *format, ...)
 
 void plait_text_add_ranks(plait_text *text, const bool *chosen, int size)
 {
-    int count = 0;
+    int left = 0;
     for (int rank = 0; rank < size; rank++) {
-        count += chosen[rank];
+        left += chosen[rank];
     }
-    const char *separator = count == 1 ? "rank " : "ranks ";
-    for (int rank = 0; rank < size; rank++) {
-        bool follows = rank > 0 && chosen[rank - 1];
-        bool continues = rank + 1 < size && chosen[rank + 1];
-        if (chosen[rank] && !follows) {
-            plait_text_add(text, "%s%d", separator, rank);
-            separator = ",";
-        } else if (chosen[rank] && !continues) {
-            plait_text_add(text, "-%d", rank);
+    const char *separator = left == 1 ? "rank " : "ranks ";
+    int first = 0;
+    for (int ranges = 0; left > 0 && ranges < MOST_RANGES; ranges++) {
+        while (!chosen[first]) {
+            first++;
         }
+        int last = first;
+        while (last + 1 < size && chosen[last + 1]) {
+            last++;
+        }
+        plait_text_add(text, "%s%d", separator, first);
+        if (last > first) {
+            plait_text_add(text, "-%d", last);
+        }
+        separator = ",";
+        left -= last + 1 - first;
+        first = last + 1;
+    }
+    if (left > 0) {
+        plait_text_add(text, " and %d more", left);
     }
 }

@@ -1,0 +1,116 @@
+/* What base/settings.c makes of the values and names that users write. */
+#include "base/clock.h"
+#include "base/settings.h"
+#include "support/cmocka.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static int empty_environment(void **state)
+{
+    (void)state;
+    return clearenv();
+}
+
+static plait_status read_as(plait_setting setting, const char *text, uint64_t *value)
+{
+    setenv(plait_setting_table[setting].name, text, 1);
+    return plait_setting_read(setting, value);
+}
+
+static void assert_reads(plait_setting setting, const char *text, uint64_t expected)
+{
+    uint64_t value = 0;
+    assert_int_equal(read_as(setting, text, &value), PLAIT_OK);
+    assert_int_equal(value, expected);
+}
+
+static void assert_refused(plait_setting setting, const char *text)
+{
+    uint64_t value = 0;
+    assert_int_equal(read_as(setting, text, &value), PLAIT_ERR_SETTING);
+    assert_non_null(strstr(plait_last_error(), plait_setting_table[setting].name));
+    assert_non_null(strstr(plait_last_error(), text));
+}
+
+static void every_default_is_described_as_the_table_has_it(void **state)
+{
+    (void)state;
+    plait_settings settings;
+    assert_int_equal(plait_settings_read(&settings), PLAIT_OK);
+    for (plait_setting setting = 0; setting < PLAIT_SETTING_COUNT; setting++) {
+        char buffer[64];
+        plait_text text = plait_text_start(buffer, sizeof buffer);
+        plait_setting_describe(setting, settings.value[setting], &text);
+        assert_string_equal(buffer, plait_setting_table[setting].fallback);
+        assert_null(plait_setting_source(setting));
+    }
+}
+
+static void durations_take_units_and_fractions(void **state)
+{
+    (void)state;
+    assert_reads(PLAIT_SETTING_TIMEOUT, "30", 30 * PLAIT_SECOND);
+    assert_reads(PLAIT_SETTING_TIMEOUT, "1.5s", 1500 * PLAIT_MS);
+    assert_reads(PLAIT_SETTING_TIMEOUT, ".5 M", 30 * PLAIT_SECOND);
+    assert_reads(PLAIT_SETTING_TIMEOUT, " 250ms\r\n", 250 * PLAIT_MS);
+    assert_reads(PLAIT_SETTING_TIMEOUT, "9999999999h", PLAIT_FOREVER_NS);
+    const char *const bad[] = {"0", "-1", "0.1ms", "1d", "s", ".", "1e3", "1,5", "99999999999"};
+    for (size_t i = 0; i < PLAIT_COUNT_OF(bad); i++) {
+        assert_refused(PLAIT_SETTING_TIMEOUT, bad[i]);
+    }
+}
+
+static void choices_switches_and_counts_are_whole_words(void **state)
+{
+    (void)state;
+    assert_reads(PLAIT_SETTING_ALGO, "Two-Shot", PLAIT_ALGO_TWO_SHOT);
+    assert_refused(PLAIT_SETTING_ALGO, "two");
+    assert_refused(PLAIT_SETTING_ALGO, "auto|one-shot");
+    assert_reads(PLAIT_SETTING_CUDA_P2P_DISABLE, "YES", 1);
+    assert_reads(PLAIT_SETTING_CUDA_P2P_DISABLE, "off", 0);
+    assert_refused(PLAIT_SETTING_CUDA_P2P_DISABLE, "2");
+    assert_reads(PLAIT_SETTING_CUDA_MAX_BLOCKS, "2147483647", INT32_MAX);
+    assert_refused(PLAIT_SETTING_CUDA_MAX_BLOCKS, "2147483648");
+    assert_refused(PLAIT_SETTING_CUDA_MAX_BLOCKS, "8 blocks");
+}
+
+static void an_alias_counts_unless_the_setting_has_a_value(void **state)
+{
+    (void)state;
+    setenv("NCCL_MAX_CTAS", "8", 1);
+    assert_reads(PLAIT_SETTING_CUDA_MAX_BLOCKS, "", 8);
+    assert_string_equal(plait_setting_source(PLAIT_SETTING_CUDA_MAX_BLOCKS), "NCCL_MAX_CTAS");
+    assert_reads(PLAIT_SETTING_CUDA_MAX_BLOCKS, "4", 4);
+}
+
+static void note_unknown(const char *name, const char *suggestion, void *context)
+{
+    plait_text_add(context, "%s>%s ", name, suggestion != NULL ? suggestion : "?");
+}
+
+static void a_misspelt_name_gets_the_nearest_setting(void **state)
+{
+    (void)state;
+    setenv("PLAIT_TIMEOUT", "1s", 1);
+    setenv("PLAIT_TIMOUT", "1s", 1);
+    setenv("plait_algo", "auto", 1);
+    setenv("PLAIT_WORKSPACE_FOLDER", "x", 1);
+    char buffer[256];
+    plait_text found = plait_text_start(buffer, sizeof buffer);
+    plait_settings_find_unknown(note_unknown, &found);
+    assert_string_equal(buffer, "PLAIT_TIMOUT>PLAIT_TIMEOUT plait_algo>PLAIT_ALGO "
+                                "PLAIT_WORKSPACE_FOLDER>? ");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test_setup(every_default_is_described_as_the_table_has_it, empty_environment),
+        cmocka_unit_test_setup(durations_take_units_and_fractions, empty_environment),
+        cmocka_unit_test_setup(choices_switches_and_counts_are_whole_words, empty_environment),
+        cmocka_unit_test_setup(an_alias_counts_unless_the_setting_has_a_value, empty_environment),
+        cmocka_unit_test_setup(a_misspelt_name_gets_the_nearest_setting, empty_environment),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
