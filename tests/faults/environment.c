@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 /* "NAME=VALUE NAME=VALUE" becomes the whole environment, whatever started the tests. */
@@ -73,6 +74,28 @@ static void two_jobs_of_each_launcher_form_side_by_side(test_rank *self)
     for (size_t i = 0; i < COUNT_OF(comms); i++) {
         expect_own_job(self, comms[i]);
     }
+}
+
+/* MPICH's launcher names no job, but gives each rank a socket to itself. Each process here plays
+ * the launcher and rank 0 of one job, and its child is rank 1. */
+static void the_launchers_socket_tells_jobs_apart(test_rank *self)
+{
+    plait_config config = config_with_deadline(PATIENCE_MS);
+    plait_comm *comm = NULL;
+    int32_t jobs[2] = {-1, -1};
+    int ends[2];
+    EXPECT(self, socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0);
+    pid_t child = fork();
+    int rank = child == 0;
+    set_environment(text_of("PMI_RANK=%d PMI_SIZE=2 PMI_FD=%d", rank, ends[rank]));
+    EXPECT_OK(self, plait_comm_init_env(&comm, &config));
+    EXPECT_OK(self, plait_allgather(comm, &self->rank, jobs, 1, PLAIT_INT32, NULL));
+    EXPECT(self, plait_comm_rank(comm) == rank && jobs[1 - rank] == self->rank);
+    EXPECT_OK(self, plait_comm_destroy(comm));
+    if (child == 0) {
+        _exit(EXIT_SUCCESS);
+    }
+    await_child(self, child);
 }
 
 static void a_refused_attempt_keeps_the_ranks_in_step(test_rank *self)
@@ -235,6 +258,7 @@ static void each_rank_reports_joining_if_asked_to(test_rank *self)
 
 const fault_case fault_cases[] = {
     CASE(two_jobs_of_each_launcher_form_side_by_side, 4, .variants = COUNT_OF(launchers)),
+    CASE(the_launchers_socket_tells_jobs_apart, 3),
     CASE(a_refused_attempt_keeps_the_ranks_in_step, 4),
     CASE(without_a_launcher_the_job_has_one_rank, 1),
     CASE(a_bad_launcher_variable_is_named, 1),

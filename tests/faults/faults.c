@@ -6,6 +6,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/wait.h>
 
 #define FAULT_MARK (RANK_MARKS - 1)
 #define PROMPT_MS (SANITIZED ? 3000 : 1000)
@@ -113,6 +114,12 @@ void freeze(test_rank *self, int rank)
 void thaw(test_rank *self, int rank)
 {
     EXPECT(self, kill(rank_pid(self, rank), SIGCONT) == 0);
+}
+
+void await_child(test_rank *self, int child)
+{
+    int status = -1;
+    EXPECT(self, child > 0 && waitpid(child, &status, 0) == child && status == 0);
 }
 
 const char *text_of(const char *format, ...)

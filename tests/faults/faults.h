@@ -72,6 +72,9 @@ _Noreturn void die(const test_rank *self);
 void freeze(test_rank *self, int rank);
 void thaw(test_rank *self, int rank);
 
+/* Expects a forked child to exit with status 0. */
+void await_child(test_rank *self, int child);
+
 /* Zeroed. */
 void *allocate(test_rank *self, size_t bytes);
 

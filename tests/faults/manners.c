@@ -12,7 +12,6 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/time.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 /* Starts every thread that Plait has, and takes every kind of memory. */
@@ -215,12 +214,6 @@ static _Noreturn void end_child(void)
         _exit(EXIT_SUCCESS);
     }
     exit(EXIT_SUCCESS);
-}
-
-static void await_child(test_rank *self, pid_t child)
-{
-    int status = -1;
-    EXPECT(self, child > 0 && waitpid(child, &status, 0) == child && status == 0);
 }
 
 static void a_child_cannot_use_or_harm_what_is_the_parents(test_rank *self)
