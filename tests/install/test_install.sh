@@ -52,6 +52,11 @@ flags+=(-Wall -Wextra -pedantic -Werror "-Wl,-rpath,$lib")
 "$CC" -std=c99 "$user/user.c" "${flags[@]}" -o "$scratch/c"
 expect "a C program built with pkg-config runs" "$version 6" "$(run_three_ranks "$scratch/c")"
 
+awk '/^```/ { inside = $0 == "```c"; next } inside' "$user/../../../README.md" >"$scratch/sum.c"
+"$CC" "$scratch/sum.c" "${flags[@]}" -o "$scratch/sum"
+expect "the README's program runs" "$(printf 'rank %d: 3\n' 0 1 2)" \
+    "$(run_three_ranks "$scratch/sum" | sort)"
+
 "${CXX:-c++}" -std=c++11 -x c++ "$user/user.c" "${flags[@]}" -o "$scratch/cxx"
 expect "a C++ program runs" "$version 6" "$(run_three_ranks "$scratch/cxx")"
 
