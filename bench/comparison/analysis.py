@@ -50,7 +50,7 @@ class Outcome:
 
     @property
     def reaches_goal(self) -> bool:
-        return self.mean >= self.goal.mean and self.worst.ratio >= (self.goal.floor or 0)
+        return self.mean >= (self.goal.mean or 0) and self.worst.ratio >= (self.goal.floor or 0)
 
 
 def placement_of(sample: Sample) -> str | None:
@@ -102,6 +102,8 @@ def outcomes(record: Record) -> list[Outcome]:
 
 
 def verdict(record: Record, outcome: Outcome) -> str:
+    if outcome.goal.mean is None:
+        return ""
     measured = outcome.rows[0].times_us
     doubts = {
         "see the caveats": bool(record.caveats),

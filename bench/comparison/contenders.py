@@ -9,11 +9,11 @@ from comparison.process import Command
 from comparison.suites import Suite, Where
 
 PLAIT = "Plait"
-PLAIT_OWN = "Plait, own buffers"
-PLAIT_HELD = "Plait, held to NCCL's blocks"
+PLAIT_OWN = "Plait on its own buffers"
+PLAIT_HELD = "Plait held to NCCL's blocks"
 NCCL = "NCCL"
-NCCL_REGISTERED = "NCCL, registered"
-NCCL_SYMMETRIC = "NCCL, symmetric"
+NCCL_REGISTERED = "NCCL registered"
+NCCL_SYMMETRIC = "NCCL symmetric"
 
 # As --against names them.
 MPIS = {"openmpi": "Open MPI", "ucc": "Open MPI with UCC", "mpich": "MPICH"}

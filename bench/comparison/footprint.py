@@ -6,6 +6,7 @@ from comparison.process import Command
 from comparison.results import Footprint, Record
 from comparison.sizes import KIB, MIB
 from comparison.suites import Suite, Where
+from comparison.trial import LEAST_LAUNCH_S
 from comparison.venue import Venue
 
 # The part and field of bench-footprint's document, what it means, and its limit.
@@ -26,7 +27,7 @@ def measure(suite: Suite, installation: Installation, venue: Venue, record: Reco
     for ranks in (2, suite.ranks):
         launcher = [installation.program("plait"), "run", "-n", str(ranks), "--"]
         program = [installation.program("bench-footprint"), "host" if on_host else "cuda"]
-        venue.run(Command([*launcher, *program, str(path)]), suite.limit_s)
+        venue.run(Command([*launcher, *program, str(path)]), max(suite.limit_s, LEAST_LAUNCH_S))
         document = results.read_document(path, "plait-footprint", 1)
         for part, field, what, limit in ON_HOST if on_host else ON_HOST + ON_GPU:
             record.footprints.append(Footprint(ranks, what, document[part][field], limit))

@@ -85,9 +85,9 @@ def _under_mps(trial: Trial, installation: Installation) -> list[Contender]:
     plait = contenders.plait(trial.suite, installation, {0: PLAIT, 1: PLAIT_OWN}, {})
     _count_blocks(trial, plait)
     nccl = _nccl_under_mps(trial, installation)
-    registered = [series for series in nccl.series.values() if series != NCCL]
     record.goals.append(Goal(PLAIT, [NCCL], trial.suite.goal))
-    record.goals.append(Goal(PLAIT_OWN, registered, OWN_BUFFERS_GOAL))
+    record.goals.append(Goal(PLAIT_OWN, [NCCL_REGISTERED], OWN_BUFFERS_GOAL))
+    record.goals.append(Goal(PLAIT_OWN, [NCCL_SYMMETRIC], None))
 
     most = max((entry.blocks for entry in record.blocks if entry.series == NCCL), default=None)
     if most is None:

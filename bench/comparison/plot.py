@@ -14,7 +14,7 @@ from comparison.sizes import describe_bytes
 from comparison.tables import TIMES
 
 MOST_COLUMNS = 3
-PANEL_INCHES = (4.6, 3.3)
+PANEL_INCHES = (4.8, 3.6)
 
 
 def _most_blocks(record: Record, series: list[str]) -> int | str:
@@ -24,10 +24,11 @@ def _most_blocks(record: Record, series: list[str]) -> int | str:
 def _label(record: Record, outcome: Outcome) -> str:
     goal = outcome.goal
     name = f"{goal.ours}, {outcome.placement} cores" if outcome.placement else goal.ours
-    label = f"{name}: {outcome.mean:.2f}{TIMES}"
+    against = f" / {goal.peers[0]}" if len(goal.peers) == 1 else ""
+    label = f"{name}{against}: {outcome.mean:.2f}{TIMES}"
     if record.blocks:
         ours, theirs = _most_blocks(record, [goal.ours]), _most_blocks(record, goal.peers)
-        label += f" (blocks: {ours} to {theirs})"
+        label += f" ({ours} / {theirs} blocks)"
     return label
 
 
@@ -45,9 +46,9 @@ def _draw_panel(axes: Axes, record: Record, outcomes: list[Outcome]) -> None:
     axes.xaxis.set_major_formatter(FuncFormatter(lambda size, _: describe_bytes(size)))
     axes.xaxis.set_minor_formatter(NullFormatter())
     axes.yaxis.set_major_formatter(FuncFormatter(lambda ratio, _: f"{ratio:g}{TIMES}"))
-    axes.set_ylim(0, axes.get_ylim()[1] * 1.25)
+    axes.set_ylim(bottom=0)
     axes.grid(alpha=0.3)
-    axes.legend(loc="upper left", fontsize=8, frameon=False)
+    axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.1), fontsize=7.5, frameon=False)
 
 
 def draw(records: list[Record], path: Path) -> bool:

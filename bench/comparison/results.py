@@ -39,7 +39,7 @@ class Goal:
 
     ours: str
     peers: list[str]
-    mean: float  # The geometric mean over sizes.
+    mean: float | None  # The geometric mean over sizes; None for a comparison with no target.
     floor: float | None = None  # At each size.
 
 

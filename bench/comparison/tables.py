@@ -4,7 +4,7 @@ import re
 
 from comparison import analysis
 from comparison.analysis import Outcome
-from comparison.results import Footprint, Record
+from comparison.results import Footprint, Goal, Record
 from comparison.sizes import describe_bytes
 
 TIMES = "\N{MULTIPLICATION SIGN}"
@@ -39,15 +39,22 @@ def _time(us: float) -> str:
 
 
 def case_name(outcome: Outcome) -> str:
-    parts = [outcome.goal.ours, outcome.collective, outcome.placement]
+    goal = outcome.goal
+    who = f"{goal.ours} against {goal.peers[0]}" if len(goal.peers) == 1 else goal.ours
+    parts = [who, outcome.collective, outcome.placement]
     return ", ".join(part for part in parts if part != analysis.ANYWHERE)
 
 
+def _target(goal: Goal) -> str:
+    if goal.mean is None:
+        return "none"
+    floor = f", each size {goal.floor:g}{TIMES}" if goal.floor is not None else ""
+    return f"{goal.mean:g}{TIMES}{floor}"
+
+
 def _summary(record: Record, outcomes: list[Outcome]) -> str:
-    rows = [["Case", "Mean", "Worst size", "Sizes", "Launches", "Target", "Verdict"]]
+    rows = [["Case", "Speed-up", "Worst size", "Sizes", "Launches", "Target", "Verdict"]]
     for outcome in outcomes:
-        goal = outcome.goal
-        floor = f", each {goal.floor:g}{TIMES}" if goal.floor is not None else ""
         rows.append(
             [
                 case_name(outcome),
@@ -55,7 +62,7 @@ def _summary(record: Record, outcomes: list[Outcome]) -> str:
                 f"{_ratio(outcome.worst.ratio)} at {describe_bytes(outcome.worst.bytes)}",
                 f"{len(outcome.rows)} of {len(outcome.rows) + outcome.sizes_left_out}",
                 str(outcome.fewest_launches),
-                f"{goal.mean:g}{TIMES}{floor}",
+                _target(outcome.goal),
                 analysis.verdict(record, outcome),
             ]
         )
@@ -91,7 +98,7 @@ def _conditions(record: Record) -> str:
         libraries = "; ".join(dict.fromkeys(record.versions.values()))
         sentences += [
             libraries,
-            f"{record.launches} interleaved launches in {record.seconds:.0f} s",
+            f"Launches of each, interleaved: {record.launches}, in {record.seconds:.0f} s",
         ]
     lines = [_text(". ".join(sentences + record.notes)) + "."]
     lines += [f"\n**Caveat:** {_text(caveat)}" for caveat in record.caveats]
@@ -107,7 +114,8 @@ def render(record: Record, with_sizes: bool) -> str:
     elif outcomes:
         parts.append(_summary(record, outcomes))
     else:
-        parts.append("No size has enough samples of both Plait and its peers.")
+        where = " in one placement of the cores" if record.by_placement else ""
+        parts.append(f"No size has enough samples of Plait and every peer{where}.")
     if with_sizes:
         parts += [_detail(record, outcome) for outcome in outcomes]
     return "\n\n".join(parts) + "\n"

@@ -15,7 +15,7 @@ from comparison.venue import Venue
 
 # A launch that takes more than this share of its suite's time is taken to hang.
 LAUNCH_SHARE = 1 / 3
-LEAST_LAUNCH_S = 15
+LEAST_LAUNCH_S = 25
 
 # A round is started only if this many times the mean round fits in the time that is left.
 ROUND_MARGIN = 1.1

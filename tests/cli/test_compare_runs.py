@@ -86,14 +86,18 @@ class OnGpu(WithStandIns):
     def outcomes(self):
         record = self.record()
         found = analysis.outcomes(record)
-        return {o.goal.ours: (round(o.mean, 6), analysis.verdict(record, o)) for o in found}
+        return {
+            (o.goal.ours, *o.goal.peers): (round(o.mean, 6), analysis.verdict(record, o))
+            for o in found
+        }
 
     def test_under_mps(self):
         output = self.compare("gpu-mps-4 --by-size")[0]
         expected = {
-            "Plait": (3, "met"),
-            "Plait, own buffers": (1.5, "missed"),
-            "Plait, held to NCCL's blocks": (3, "met"),
+            ("Plait", "NCCL"): (3, "met"),
+            ("Plait on its own buffers", "NCCL registered"): (2.25, "met"),
+            ("Plait on its own buffers", "NCCL symmetric"): (1.5, ""),
+            ("Plait held to NCCL's blocks", "NCCL"): (3, "met"),
         }
         self.assertEqual(self.outcomes(), expected)
         self.assertIn("4 ranks sharing one GPU under MPS", output)
@@ -109,7 +113,7 @@ class OnGpu(WithStandIns):
     def test_an_nccl_without_symmetric_windows(self):
         output = self.compare("gpu-mps-2 --launches 1", NO_WINDOWS="1")[0]
         self.assertIn("symmetric windows failed", output)
-        self.assertEqual(self.outcomes()["Plait, own buffers"][0], 2.25)
+        self.assertEqual({peer for _, peer in self.outcomes()}, {"NCCL", "NCCL registered"})
         self.assertEqual(self.calls().count("mps start"), 2)
 
     def test_figures_are_not_passed_off_as_under_mps(self):
@@ -118,7 +122,7 @@ class OnGpu(WithStandIns):
 
     def test_time_sliced(self):
         self.compare("gpu-sliced-2")
-        self.assertEqual(self.outcomes(), {"Plait": (3, "missed")})
+        self.assertEqual(self.outcomes(), {("Plait", "NCCL"): (3, "missed")})
         self.assertNotIn("mps start", self.calls())
 
     def test_without_a_gpu(self):
