@@ -19,6 +19,14 @@ static inline uint64_t plait_now_ns(void)
     return (uint64_t)now.tv_sec * PLAIT_SECOND + (uint64_t)now.tv_nsec;
 }
 
+/* Cheaper to read, but it moves only every few milliseconds. */
+static inline uint64_t plait_coarse_now_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+    return (uint64_t)now.tv_sec * PLAIT_SECOND + (uint64_t)now.tv_nsec;
+}
+
 static inline uint64_t plait_ms_to_ns(uint64_t ms)
 {
     return ms < PLAIT_FOREVER_NS / PLAIT_MS ? ms * PLAIT_MS : PLAIT_FOREVER_NS;

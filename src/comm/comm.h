@@ -17,7 +17,8 @@ struct plait_comm {
     int rank_without_device;
     bool destroyed;
     atomic_bool failure_returned;
-    pthread_mutex_t closing; /* Keeps an abort and the closing of `cuda` apart. */
+    _Atomic uint64_t no_driver_at_ns; /* When the CUDA driver was last found not to be loaded. */
+    pthread_mutex_t closing;          /* Keeps an abort and the closing of `cuda` apart. */
 
     /* One for the user until plait_comm_destroy(), and one for each call in a group or request. */
     _Atomic size_t references;

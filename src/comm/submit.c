@@ -28,17 +28,37 @@ static plait_status check_options(const plait_options *options)
     return check_memory_kind("scalar_memory", options->scalar_memory);
 }
 
+/* Asking the loader takes its lock, and a third of a small call's time. It takes far longer than a
+ * tick of the coarse clock to load the driver and get a buffer from it, so once a tick will do. */
+static bool may_have_gpu_buffers(plait_comm *comm)
+{
+    if (comm->cuda != NULL) {
+        return true;
+    }
+    uint64_t now_ns = plait_coarse_now_ns();
+    if (now_ns == atomic_load_explicit(&comm->no_driver_at_ns, memory_order_relaxed)) {
+        return false;
+    }
+    if (plait_cuda_in_use()) {
+        return true;
+    }
+    atomic_store_explicit(&comm->no_driver_at_ns, now_ns, memory_order_relaxed);
+    return false;
+}
+
 static plait_status find_memory(plait_order *order, const plait_arguments *arguments,
                                 const void *stream)
 {
     const plait_call *call = &order->call;
-    if (call->input == NULL && call->output == NULL) {
+    bool has_buffers = call->input != NULL || call->output != NULL;
+    if (!may_have_gpu_buffers(order->comm)) {
+        order->on_gpu = !has_buffers && stream != NULL;
+        return PLAIT_OK;
+    }
+    if (!has_buffers) {
         /* A rank with nothing to move must still end up in the same lane as the others. */
         order->on_gpu = stream != NULL || plait_cuda_holds(arguments->send) ||
                         plait_cuda_holds(arguments->recv);
-        return PLAIT_OK;
-    }
-    if (!plait_cuda_in_use()) {
         return PLAIT_OK;
     }
     order->on_gpu = plait_cuda_holds(call->input != NULL ? call->input : call->output);
