@@ -1,0 +1,72 @@
+/* This process's end of the network, and the processes on other hosts that it knows. All of it
+ * belongs to the process, and its communicators share it. Any thread may call any function here and
+ * in stream.h, and none waits for a peer unless it says so. */
+#ifndef PLAIT_LINK_TCP_NET_H
+#define PLAIT_LINK_TCP_NET_H
+
+#include "base/settings.h"
+#include "link/ip/secret.h"
+
+/* What a process tells others so that they can try to reach it. Plain bytes. */
+typedef struct plait_net_address {
+    uint64_t process_id;
+    unsigned char opaque[376];
+} plait_net_address;
+
+/* Listens and starts the network thread, unless that is done. The first settings stand. From now on
+ * connections that prove `secret` get in. */
+plait_status plait_net_open(const plait_settings *settings, const plait_secret *secret,
+                            plait_net_address *own);
+
+/* Moves what can be moved on all connections, unless another thread is doing so. A thread that
+ * waits for the network calls this in its loop, and the network thread keeps out of its way. */
+void plait_net_pump(void);
+
+/* The caller stops pumping and is about to sleep. The network thread takes over at once, and rings
+ * this process's doorbell (link/shm/arena.h) whenever a stream gets a message or a release. */
+void plait_net_hand_over(void);
+
+/* Waits until the hosts of all live peers have taken in what was sent so far, or for the deadline.
+ * The exit handlers do the same, and then say goodbye. */
+void plait_net_flush(uint64_t deadline_ns);
+
+typedef struct plait_remote plait_remote;
+
+/* Counts a reference. Nothing is connected until something is sent, or plait_remote_watch(). */
+plait_status plait_remote_get(const plait_net_address *address, const plait_secret *secret,
+                              plait_remote **remote);
+
+/* Null is allowed. What was sent is still delivered. */
+void plait_remote_put(plait_remote *remote);
+
+/* Keeps one connection open from now on, so that the end of that process is noticed at once. */
+void plait_remote_watch(plait_remote *remote);
+
+typedef enum plait_remote_state {
+    PLAIT_REMOTE_UNTRIED,
+    PLAIT_REMOTE_CONNECTING, /* It has never answered, and is being tried. */
+    PLAIT_REMOTE_UP,
+    PLAIT_REMOTE_DOWN,   /* It has answered before, no path works now, and all are being tried. */
+    PLAIT_REMOTE_EXITED, /* These two are final, and all that it sent and that came can be read. */
+    PLAIT_REMOTE_KILLED  /* It ended with no goodbye. A reset connection alone does not prove it. */
+} plait_remote_state;
+
+plait_remote_state plait_remote_state_of(const plait_remote *remote);
+
+/* Adds why it is not up: each address and port that was tried, what came of it, and what to try. */
+void plait_remote_describe_trouble(const plait_remote *remote, plait_text *text);
+
+/* ---- Letters: rare, short messages between control threads, outside any stream ---- */
+
+#define PLAIT_LETTER_BYTES (8 * PLAIT_KIB)
+
+/* Copies the letter. It arrives once and in order, unless either process ends. False, and nothing
+ * is sent, without memory or if hundreds are waiting to go already. */
+bool plait_remote_send_letter(plait_remote *remote, const void *letter, size_t bytes);
+
+/* Takes the earliest letter that any process has sent into `letter`, which has room for
+ * PLAIT_LETTER_BYTES. Returns its length, or 0 if there is none or the network was never opened.
+ * The caller gets a reference to `*sender`, which can be answered even if nobody else holds one. */
+size_t plait_net_take_letter(void *letter, plait_remote **sender);
+
+#endif
