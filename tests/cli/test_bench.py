@@ -6,7 +6,7 @@ import re
 import signal
 import unittest
 
-from command import BUILD, PLAIT, CommandTest
+from command import BUILD, PATIENCE_S, PLAIT, CommandTest
 
 COLLECTIVES = 13
 
@@ -111,7 +111,9 @@ class Failures(CommandTest):
     def test_a_killed_rank_is_named(self):
         job, pids = self.start_endless()
         os.kill(pids[1], signal.SIGKILL)
-        errors = self.finish(job, 128 + signal.SIGKILL)[1]
+        errors = job.communicate(timeout=PATIENCE_S)[1]
+        # Rank 0 may notice and exit before the kernel has finished with rank 1.
+        self.assertIn(job.returncode, (1, 128 + signal.SIGKILL))
         self.assertRegex(errors, r"plait bench: rank 0: .*rank 1")
 
     def test_a_closed_pipe_is_no_crash(self):

@@ -134,6 +134,7 @@ class OnGpu(WithStandIns):
 class Launches(CommandTest):
     def test_one_that_hangs_is_ended(self):
         pids = self.scratch / "pids"
+        pids.touch()
         ranks = [str(PLAIT), "run", "-n", "2", "sh", "-c", 'echo $$ >>"$0"; exec sleep 300']
         with self.assertRaisesRegex(BenchError, "still running after 1 s"):
             process.run(Command([*ranks, str(pids)]), timeout_s=1)
