@@ -25,10 +25,7 @@ plait_layer(plait_engine_host
     SOURCES engine/host/collectives.c engine/host/engine.c engine/host/lane.c engine/host/receives.c
         engine/host/sends.c engine/host/transfers.c engine/host/walk.c
     USES plait_control plait_progress plait_reduce)
-plait_layer(plait_rendezvous
-    SOURCES rendezvous/guest.c rendezvous/id.c rendezvous/launcher.c rendezvous/meeting.c
-        rendezvous/usher.c
-    USES plait_base)
+add_subdirectory(rendezvous)
 
 # The top layer is the library itself. Its threads outlive any dlclose(), so it is never unloaded.
 add_library(plait SHARED

@@ -117,3 +117,23 @@ plait_status plait_comm_connect(plait_comm *comm, const plait_card *cards)
               team->crowded ? ", with more ranks than cores" : "");
     return PLAIT_OK;
 }
+
+plait_status plait_comm_join(plait_comm **comm, plait_meeting *meeting, int rank, int size,
+                             const plait_terms *terms)
+{
+    plait_comm *made = NULL;
+    plait_card own = {.has_device = false};
+    plait_card *cards = calloc((size_t)size, sizeof *cards);
+    plait_status status = cards == NULL ? plait_fail_memory("set-up")
+                                        : plait_comm_prepare(terms, rank, size, &made, &own);
+    status = plait_meeting_exchange(meeting, status, &own, cards, sizeof own);
+    if (status == PLAIT_OK && made != NULL) {
+        status = plait_comm_connect(made, cards);
+    }
+    free(cards);
+    if (status != PLAIT_OK) {
+        return made != NULL ? plait_comm_discard(made, status) : status;
+    }
+    *comm = made;
+    return PLAIT_OK;
+}

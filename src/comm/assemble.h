@@ -4,6 +4,7 @@
 
 #include "comm/card.h"
 #include "comm/comm.h"
+#include "rendezvous/meeting.h"
 
 /* What a rank brings to a new communicator. */
 typedef struct plait_terms {
@@ -22,5 +23,9 @@ plait_status plait_comm_prepare(const plait_terms *terms, int rank, int size, pl
 
 /* Collective. When it succeeds, every rank has reached every other, so any of them may end. */
 plait_status plait_comm_connect(plait_comm *comm, const plait_card *cards);
+
+/* Both steps, with the cards exchanged at `meeting`. Sets `*comm` only if it succeeds. */
+plait_status plait_comm_join(plait_comm **comm, plait_meeting *meeting, int rank, int size,
+                             const plait_terms *terms);
 
 #endif

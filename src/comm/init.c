@@ -4,8 +4,6 @@
 #include "reduce/reduce.h"
 #include "rendezvous/meeting.h"
 
-#include <stdlib.h>
-
 plait_status plait_get_unique_id(plait_unique_id *id)
 {
     if (id == NULL) {
@@ -40,41 +38,13 @@ static plait_status read_terms(plait_terms *terms, const plait_config *config)
     return plait_terms_apply_config(terms, config);
 }
 
-static plait_status meet_and_connect(plait_comm *comm, const plait_seat *seat,
-                                     const plait_card *own)
-{
-    plait_card *cards = calloc((size_t)seat->size, sizeof *cards);
-    if (cards == NULL) {
-        return plait_fail_memory("set-up");
-    }
-    uint64_t now_ns = plait_now_ns();
-    plait_meeting meeting = {
-        .seat = *seat,
-        .started_ns = now_ns,
-        .deadline_ns = now_ns + comm->team.timeout_ns,
-        .card_bytes = sizeof *cards,
-        .own_card = own,
-        .cards = cards,
-    };
-    plait_status status = plait_meet(&meeting);
-    if (status == PLAIT_OK) {
-        status = plait_comm_connect(comm, cards);
-    }
-    free(cards);
-    return status;
-}
-
 static plait_status join(plait_comm **comm, const plait_seat *seat, const plait_terms *terms)
 {
-    plait_comm *made = NULL;
-    plait_card own;
-    PLAIT_TRY(plait_comm_prepare(terms, seat->rank, seat->size, &made, &own));
-    plait_status status = meet_and_connect(made, seat, &own);
-    if (status != PLAIT_OK) {
-        return plait_comm_discard(made, status);
-    }
-    *comm = made;
-    return PLAIT_OK;
+    plait_meeting *meeting = NULL;
+    PLAIT_TRY(plait_meeting_open(seat, &terms->settings, terms->timeout_ns, &meeting));
+    plait_status status = plait_comm_join(comm, meeting, seat->rank, seat->size, terms);
+    plait_meeting_close(meeting);
+    return status;
 }
 
 static plait_status clear_result(plait_comm **comm)

@@ -11,7 +11,7 @@
 /* The usher answers at this rank's deadline, and knows who is missing: give its answer time. */
 #define ANSWER_GRACE_NS PLAIT_SECOND
 
-static double seconds_waited(const plait_meeting *meeting)
+static double seconds_waited(const plait_round *meeting)
 {
     return plait_ns_to_seconds(meeting->deadline_ns - meeting->started_ns);
 }
@@ -26,7 +26,7 @@ static int try_to_connect(const plait_venue *venue)
     return fd;
 }
 
-static plait_status reach_usher(const plait_meeting *meeting, int *fd)
+static plait_status reach_usher(const plait_round *meeting, int *fd)
 {
     uint64_t pause_ns = FIRST_PAUSE_NS;
     bool warned = false;
@@ -51,7 +51,7 @@ static plait_status reach_usher(const plait_meeting *meeting, int *fd)
     return PLAIT_OK;
 }
 
-static plait_status fail_to_talk(const plait_meeting *meeting)
+static plait_status fail_to_talk(const plait_round *meeting)
 {
     if (errno == EPIPE) {
         return plait_fail(PLAIT_ERR_DEAD, "rank 0 went away during set-up");
@@ -63,7 +63,7 @@ static plait_status fail_to_talk(const plait_meeting *meeting)
     return plait_fail_errno("cannot talk to rank 0");
 }
 
-static plait_status talk(const plait_meeting *meeting, int fd)
+static plait_status talk(const plait_round *meeting, int fd)
 {
     if (!plait_socket_is_own_user(fd)) {
         return plait_fail(PLAIT_ERR_UNSUPPORTED,
@@ -96,7 +96,7 @@ static plait_status talk(const plait_meeting *meeting, int fd)
     return PLAIT_OK;
 }
 
-plait_status plait_meet_as_guest(const plait_meeting *meeting)
+plait_status plait_meet_as_guest(const plait_round *meeting)
 {
     int fd = -1;
     PLAIT_TRY(reach_usher(meeting, &fd));

@@ -2,8 +2,16 @@
 #include "rendezvous/protocol.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
+
+/* Ranks meet on one host, so all are of rank 0's island and no secret is needed. */
+struct plait_meeting {
+    plait_round round;
+    plait_secret secret;
+    int32_t islands[];
+};
 
 static int listen_at(const plait_venue *venue)
 {
@@ -16,7 +24,7 @@ static int listen_at(const plait_venue *venue)
     return fd;
 }
 
-plait_status plait_meet(const plait_meeting *meeting)
+static plait_status meet(const plait_round *meeting)
 {
     if (meeting->seat.rank != 0) {
         return plait_meet_as_guest(meeting);
@@ -34,4 +42,44 @@ plait_status plait_meet(const plait_meeting *meeting)
     }
     /* There is another rank 0. As its guest, this one lets every rank know. */
     return plait_meet_as_guest(meeting);
+}
+
+plait_status plait_meeting_open(const plait_seat *seat, const plait_settings *settings,
+                                uint64_t timeout_ns, plait_meeting **meeting)
+{
+    (void)settings;
+    plait_meeting *made = calloc(1, sizeof *made + (size_t)seat->size * sizeof made->islands[0]);
+    if (made == NULL) {
+        return plait_fail_memory("set-up");
+    }
+    made->round.seat = *seat;
+    made->round.started_ns = plait_now_ns();
+    made->round.deadline_ns = made->round.started_ns + timeout_ns;
+    *meeting = made;
+    return PLAIT_OK;
+}
+
+const int32_t *plait_meeting_islands(const plait_meeting *meeting)
+{
+    return meeting->islands;
+}
+
+const plait_secret *plait_meeting_secret(const plait_meeting *meeting)
+{
+    return &meeting->secret;
+}
+
+plait_status plait_meeting_exchange(plait_meeting *meeting, plait_status own_status,
+                                    const void *own_card, void *cards, size_t card_bytes)
+{
+    PLAIT_TRY(own_status);
+    meeting->round.own_card = own_card;
+    meeting->round.cards = cards;
+    meeting->round.card_bytes = card_bytes;
+    return meet(&meeting->round);
+}
+
+void plait_meeting_close(plait_meeting *meeting)
+{
+    free(meeting);
 }

@@ -1,20 +1,27 @@
 /* The ranks of a new communicator find each other, and each learns every rank's *card*: a fixed
- * number of bytes that mean nothing here. Rank 0 is the usher and the others are its guests. */
+ * number of bytes that mean nothing here. */
 #ifndef PLAIT_RENDEZVOUS_MEETING_H
 #define PLAIT_RENDEZVOUS_MEETING_H
 
+#include "base/settings.h"
+#include "link/ip/secret.h"
 #include "rendezvous/venue.h"
 
-typedef struct plait_meeting {
-    plait_seat seat;
-    uint64_t started_ns;
-    uint64_t deadline_ns;
-    size_t card_bytes;
-    const void *own_card;
-    void *cards; /* Room for one a rank. */
-} plait_meeting;
+typedef struct plait_meeting plait_meeting;
 
 /* Every rank that comes gets the same outcome, at the earliest deadline of any of them. */
-plait_status plait_meet(const plait_meeting *meeting);
+plait_status plait_meeting_open(const plait_seat *seat, const plait_settings *settings,
+                                uint64_t timeout_ns, plait_meeting **meeting);
+
+/* An *island* is a set of ranks that can share memory. For each rank, this has the lowest rank of
+ * its island. It is the same on all ranks. */
+const int32_t *plait_meeting_islands(const plait_meeting *meeting);
+const plait_secret *plait_meeting_secret(const plait_meeting *meeting);
+
+/* Once. `own_status` may be an error, with its text in plait_last_error(), which ends the meeting.
+ */
+plait_status plait_meeting_exchange(plait_meeting *meeting, plait_status own_status,
+                                    const void *own_card, void *cards, size_t card_bytes);
+void plait_meeting_close(plait_meeting *meeting);
 
 #endif

@@ -39,8 +39,18 @@ typedef struct plait_hello {
     int32_t size;
 } plait_hello;
 
+/* One gathering of the ranks, in which each learns the cards of all. */
+typedef struct plait_round {
+    plait_seat seat;
+    uint64_t started_ns;
+    uint64_t deadline_ns;
+    size_t card_bytes;
+    const void *own_card;
+    void *cards;
+} plait_round;
+
 /* Takes over `listener`, which listens at the venue, and closes it. */
-plait_status plait_meet_as_usher(const plait_meeting *meeting, int listener);
-plait_status plait_meet_as_guest(const plait_meeting *meeting);
+plait_status plait_meet_as_usher(const plait_round *meeting, int listener);
+plait_status plait_meet_as_guest(const plait_round *meeting);
 
 #endif

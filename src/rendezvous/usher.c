@@ -14,7 +14,7 @@
 #define STRANGER (-1)
 
 typedef struct usher {
-    const plait_meeting *meeting;
+    const plait_round *meeting;
     uint64_t deadline_ns; /* The earliest of any rank that has come. */
     plait_error outcome;
 
@@ -36,7 +36,7 @@ static void hang_up(usher *self, size_t at)
 /* A guest that cannot be told has died, which the others find when they try to reach it. */
 static void answer(usher *self, size_t at)
 {
-    const plait_meeting *meeting = self->meeting;
+    const plait_round *meeting = self->meeting;
     int fd = self->sockets[at].fd;
     uint64_t until_ns = plait_now_ns() + MESSAGE_NS;
     if (plait_socket_write(fd, &self->outcome, sizeof self->outcome, until_ns) == 0 &&
@@ -115,7 +115,7 @@ static plait_status fail_gone(int rank)
 
 static void greet(usher *self, size_t at)
 {
-    const plait_meeting *meeting = self->meeting;
+    const plait_round *meeting = self->meeting;
     int fd = self->sockets[at].fd;
     uint64_t now_ns = plait_now_ns();
     plait_hello hello;
@@ -198,7 +198,7 @@ static void gather(usher *self)
     }
 }
 
-plait_status plait_meet_as_usher(const plait_meeting *meeting, int listener)
+plait_status plait_meet_as_usher(const plait_round *meeting, int listener)
 {
     usher *self = calloc(1, sizeof *self);
     if (self == NULL) {
