@@ -83,6 +83,7 @@ static void the_error_names_the_ranks_their_calls_and_the_field(test_rank *self)
         plait_comm *comm = join(self);
         staged_call *staged =
             batch_stage(work, comm, self->rank == ODD_RANK ? row->odd : row->usual);
+        rank_barrier(self);
         plait_status status = call_issue(self, staged, NULL);
         EXPECT_ERROR(self, then_barrier(comm, status), PLAIT_ERR_MISMATCH, row->error);
         check_outcome(self, staged, status);
@@ -169,6 +170,7 @@ static const char *alter(call *what, uint64_t *random, int size)
 typedef struct trial {
     plait_comm *comm;
     staged_call *staged;
+    plait_status issued; /* An error if the others had their verdict before this rank came. */
     plait_request *request;
     int odd_rank;
     const char *field;
@@ -186,7 +188,8 @@ static trial prepare_trial(test_rank *self, batch *work, uint64_t *random)
 
 static void judge_trial(test_rank *self, const trial *tried)
 {
-    plait_status status = plait_wait(tried->request);
+    plait_status status =
+        tried->issued != PLAIT_OK ? plait_comm_status(tried->comm) : plait_wait(tried->request);
     check_outcome(self, tried->staged, status);
     EXPECT_ERROR(self, then_barrier(tried->comm, status), PLAIT_ERR_MISMATCH, tried->field);
     EXPECT_ERROR(self, plait_comm_status(tried->comm), PLAIT_ERR_MISMATCH,
@@ -206,7 +209,7 @@ static void random_differences_are_caught_and_harm_no_memory(test_rank *self)
         }
         rank_barrier(self);
         for (int i = 0; i < SIDE_BY_SIDE; i++) {
-            EXPECT_OK(self, call_issue(self, trials[i].staged, &trials[i].request));
+            trials[i].issued = call_issue(self, trials[i].staged, &trials[i].request);
         }
         for (int i = 0; i < SIDE_BY_SIDE; i++) {
             judge_trial(self, &trials[i]);

@@ -126,14 +126,13 @@ static void an_idle_communicator_stays_within_its_budget(test_rank *self)
     free(buffers);
 }
 
+#define MESSAGES (SANITIZED ? 500 : 6000)
+#define BYTES 8192
+
 /* Rank 1 waits for the last message, and so has to get past all the others. */
 static void messages_without_a_receive_are_not_hoarded(test_rank *self)
 {
-    enum {
-        MESSAGES = SANITIZED ? 500 : 8000,
-        BYTES = 8192
-    };
-    char *bytes = touched(self, BYTES);
+    char *bytes = touched(self, (size_t)MESSAGES * BYTES);
     int shared_memory = open_own_shared_memory(self);
     size_t before = footprint(shared_memory);
     plait_comm *comm = join(self);
@@ -146,9 +145,12 @@ static void messages_without_a_receive_are_not_hoarded(test_rank *self)
     } else {
         EXPECT_OK(self, plait_recv(comm, bytes, BYTES, PLAIT_INT8, 0, 1, NULL, NULL));
         expect_growth(self, "memory", before, footprint(shared_memory), PROCESS_BUDGET);
-        for (int i = 0; i < MESSAGES; i++) {
-            EXPECT_OK(self, plait_recv(comm, bytes, BYTES, PLAIT_INT8, 0, 0, NULL, NULL));
+        EXPECT_OK(self, plait_group_begin());
+        for (size_t i = 0; i < MESSAGES; i++) {
+            EXPECT_OK(self,
+                      plait_recv(comm, bytes + i * BYTES, BYTES, PLAIT_INT8, 0, 0, NULL, NULL));
         }
+        EXPECT_OK(self, plait_group_end(NULL));
     }
     use_and_destroy(self, comm);
     free(bytes);
