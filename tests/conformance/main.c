@@ -60,6 +60,9 @@ static const layout gpu_layouts[] = {
 
 #define QUICK_THINNING 12
 
+/* Of the usual jobs. Larger ones run the same code, and take most of a sanitizer's time. */
+#define MOST_RANKS (SANITIZED ? 5 : RANK_LIMIT)
+
 static struct {
     suite_plan plan;
     layout single;
@@ -117,12 +120,15 @@ static int run_layouts(const layout *jobs, size_t count)
 {
     static char names[COUNT_OF(host_layouts)][RANK_TEXT_BYTES];
     struct CMUnitTest tests[COUNT_OF(host_layouts)];
+    size_t kept = 0;
     for (size_t i = 0; i < count; i++) {
-        describe(&jobs[i], names[i]);
-        tests[i] = (struct CMUnitTest){
-            .name = names[i], .test_func = run_layout, .initial_state = (void *)&jobs[i]};
+        if (jobs[i].ranks <= MOST_RANKS || count == 1) {
+            describe(&jobs[i], names[i]);
+            tests[kept++] = (struct CMUnitTest){
+                .name = names[i], .test_func = run_layout, .initial_state = (void *)&jobs[i]};
+        }
     }
-    return _cmocka_run_group_tests("conformance", tests, count, NULL, NULL);
+    return _cmocka_run_group_tests("conformance", tests, kept, NULL, NULL);
 }
 
 static bool take_number(const char *text, long most, int *number)
