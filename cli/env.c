@@ -20,7 +20,7 @@ static const char help[] =
 typedef struct reading {
     const char *source; /* Null for the default. */
     bool valid;
-    char value[64];
+    char value[PLAIT_SETTING_TEXT_BYTES];
     char error[PLAIT_ERROR_BYTES];
 } reading;
 
@@ -37,13 +37,21 @@ static void read_setting(plait_setting setting, reading *found)
     }
 }
 
+static const char *shown_value(const reading *found)
+{
+    if (!found->valid) {
+        return "(bad)";
+    }
+    return found->value[0] != '\0' ? found->value : "(none)";
+}
+
 static void print_table(const reading *readings)
 {
     const char *row = "%-24s %-10s %-24s %s\n";
     printf(row, "SETTING", "VALUE", "FROM", "MEANING");
     for (int setting = 0; setting < PLAIT_SETTING_COUNT; setting++) {
         const reading *found = &readings[setting];
-        printf(row, plait_setting_table[setting].name, found->valid ? found->value : "(bad)",
+        printf(row, plait_setting_table[setting].name, shown_value(found),
                found->source != NULL ? found->source : "default",
                plait_setting_table[setting].help);
     }
@@ -58,9 +66,22 @@ static const char *accepted_values(const plait_setting_info *info)
         return "switch";
     case PLAIT_KIND_COUNT:
         return "count";
-    default:
+    case PLAIT_KIND_DURATION:
         return "duration";
+    case PLAIT_KIND_PORTS:
+        return "ports";
+    default:
+        return "text";
     }
+}
+
+static json_t *aliases_as_json(const plait_setting_info *info)
+{
+    json_t *list = json_array();
+    for (const char *const *alias = info->aliases; *alias != NULL; alias++) {
+        json_array_append_new(list, cli_json_text(*alias));
+    }
+    return list;
 }
 
 static json_t *setting_as_json(const plait_setting_info *info, const reading *found)
@@ -72,7 +93,7 @@ static json_t *setting_as_json(const plait_setting_info *info, const reading *fo
     json_object_set_new(entry, "error", cli_json_text(found->valid ? NULL : found->error));
     json_object_set_new(entry, "default", cli_json_text(info->fallback));
     json_object_set_new(entry, "accepts", cli_json_text(accepted_values(info)));
-    json_object_set_new(entry, "alias", cli_json_text(*info->alias != '\0' ? info->alias : NULL));
+    json_object_set_new(entry, "aliases", aliases_as_json(info));
     json_object_set_new(entry, "must_agree", json_boolean(info->must_agree));
     json_object_set_new(entry, "help", cli_json_text(info->help));
     return entry;

@@ -15,10 +15,12 @@
 #define NAME_BYTES 64
 
 const plait_setting_info plait_setting_table[PLAIT_SETTING_COUNT] = {
-#define ROW(id, alias, kind, choices, fallback, must_agree, help) \
-    {PREFIX #id, alias, PLAIT_KIND_##kind, choices, fallback, must_agree, help},
+#define LIST(...) __VA_ARGS__
+#define ROW(id, aliases, kind, choices, fallback, must_agree, help) \
+    {PREFIX #id, {LIST aliases}, PLAIT_KIND_##kind, choices, fallback, must_agree, help},
     PLAIT_SETTINGS(ROW)
 #undef ROW
+#undef LIST
 };
 
 static const struct {
@@ -52,7 +54,7 @@ static span trimmed(const char *start, size_t length)
 
 static span variable(const char *name)
 {
-    const char *text = name[0] != '\0' ? getenv(name) : NULL;
+    const char *text = getenv(name);
     return text != NULL ? trimmed(text, strlen(text)) : (span){"", 0};
 }
 
@@ -145,6 +147,37 @@ static bool parse_duration(span text, uint64_t *value)
     return false;
 }
 
+static bool take_port(span *text, uint64_t *port)
+{
+    return take_digits(text, port) > 0 && *port >= 1 && *port <= UINT16_MAX;
+}
+
+static bool parse_ports(span text, uint64_t *value)
+{
+    if (parse_choice("any", text, value)) {
+        return true;
+    }
+    uint64_t first = 0;
+    if (!take_port(&text, &first)) {
+        return false;
+    }
+    uint64_t last = first;
+    if (text.length > 0 && text.start[0] == '-') {
+        text = (span){text.start + 1, text.length - 1};
+        if (!take_port(&text, &last)) {
+            return false;
+        }
+    }
+    *value = first << 16 | last;
+    return text.length == 0 && first <= last;
+}
+
+static bool is_text(const plait_setting_info *info)
+{
+    return info->kind == PLAIT_KIND_TEXT || info->kind == PLAIT_KIND_PLACE ||
+           info->kind == PLAIT_KIND_SECRET;
+}
+
 /* Returns null, or what was expected instead. */
 static const char *parse(const plait_setting_info *info, span text, uint64_t *value)
 {
@@ -155,6 +188,8 @@ static const char *parse(const plait_setting_info *info, span text, uint64_t *va
         return parse_switch(text, value) ? NULL : "0 or 1";
     case PLAIT_KIND_COUNT:
         return parse_count(text, value) ? NULL : "a whole number from 0 to 2147483647";
+    case PLAIT_KIND_PORTS:
+        return parse_ports(text, value) ? NULL : "ports from 1 to 65535, such as 40000-40099";
     default:
         return parse_duration(text, value) ? NULL : "a duration from 1ms up, such as 30s or 10m";
     }
@@ -166,7 +201,22 @@ const char *plait_setting_source(plait_setting setting)
     if (variable(info->name).length > 0) {
         return info->name;
     }
-    return variable(info->alias).length > 0 ? info->alias : NULL;
+    const char *const *alias = info->aliases;
+    while (*alias != NULL && variable(*alias).length == 0) {
+        alias++;
+    }
+    return *alias;
+}
+
+/* The error does not quote the text, which may be a secret. */
+static plait_status check_text(const char *source, span text, uint64_t *is_set)
+{
+    *is_set = text.length > 0;
+    if (text.length >= PLAIT_SETTING_TEXT_BYTES) {
+        return plait_fail(PLAIT_ERR_SETTING, "%s has %zu bytes; expected at most %d", source,
+                          text.length, PLAIT_SETTING_TEXT_BYTES - 1);
+    }
+    return PLAIT_OK;
 }
 
 plait_status plait_setting_read(plait_setting setting, uint64_t *value)
@@ -174,6 +224,9 @@ plait_status plait_setting_read(plait_setting setting, uint64_t *value)
     const plait_setting_info *info = &plait_setting_table[setting];
     const char *source = plait_setting_source(setting);
     span text = source != NULL ? variable(source) : (span){info->fallback, strlen(info->fallback)};
+    if (is_text(info)) {
+        return check_text(source, text, value);
+    }
     const char *expected = parse(info, text, value);
     if (expected != NULL) {
         return plait_fail(PLAIT_ERR_SETTING, "%s is \"%.*s\"; expected %s",
@@ -191,6 +244,33 @@ plait_status plait_settings_read(plait_settings *settings)
     return PLAIT_OK;
 }
 
+const char *plait_setting_text(plait_setting setting, char buffer[PLAIT_SETTING_TEXT_BYTES])
+{
+    const char *source = plait_setting_source(setting);
+    span text = source != NULL ? variable(source) : (span){"", 0};
+    snprintf(buffer, PLAIT_SETTING_TEXT_BYTES, "%.*s", (int)text.length, text.start);
+    return buffer;
+}
+
+static void describe_text(plait_setting setting, plait_text *text)
+{
+    char buffer[PLAIT_SETTING_TEXT_BYTES];
+    plait_setting_kind kind = plait_setting_table[setting].kind;
+    const char *value = plait_setting_text(setting, buffer);
+    bool is_public =
+        kind == PLAIT_KIND_TEXT || (kind == PLAIT_KIND_PLACE && strchr(value, ':') != NULL);
+    plait_text_add(text, "%s", is_public || value[0] == '\0' ? value : "(hidden)");
+}
+
+static void describe_ports(plait_ports ports, plait_text *text)
+{
+    if (ports.first == 0) {
+        plait_text_add(text, "any");
+    } else {
+        plait_text_add(text, "%u-%u", ports.first, ports.last);
+    }
+}
+
 void plait_setting_describe(plait_setting setting, uint64_t value, plait_text *text)
 {
     const plait_setting_info *info = &plait_setting_table[setting];
@@ -203,6 +283,10 @@ void plait_setting_describe(plait_setting setting, uint64_t value, plait_text *t
             unit++;
         }
         plait_text_add(text, "%" PRIu64 "%s", value / units[unit].ns, units[unit].name);
+    } else if (info->kind == PLAIT_KIND_PORTS) {
+        describe_ports(plait_ports_from(value), text);
+    } else if (is_text(info)) {
+        describe_text(setting, text);
     } else {
         plait_text_add(text, "%" PRIu64, value);
     }

@@ -6,25 +6,47 @@
 #include "base/text.h"
 #include "plait.h"
 
-/* X(ID, alias or "", KIND, choices, default, must all ranks agree?, help).
+/* X(ID, (aliases), KIND, choices, default, must all ranks agree?, help).
  * The variable is PLAIT_<ID>. A choice's value is its position, which the enums below name. */
 /* clang-format off */
 #define PLAIT_SETTINGS(X) \
-    X(DEBUG, "", CHOICE, "none|warn|info", "warn", false, \
+    X(DEBUG, (NULL), CHOICE, "none|warn|info", "warn", false, \
       "What to print on standard error") \
-    X(TIMEOUT, "", DURATION, "", "10m", false, \
+    X(TIMEOUT, (NULL), DURATION, "", "10m", false, \
       "Deadline of set-up and of each call, unless the program gives one") \
-    X(ALGO, "", CHOICE, "auto|one-shot|two-shot", "auto", true, \
+    X(ALGO, (NULL), CHOICE, "auto|one-shot|two-shot", "auto", true, \
       "Algorithm of all-reduce and reduce; the result is the same") \
-    X(SIMD, "", CHOICE, "auto|portable|avx2|avx512|neon", "auto", false, \
+    X(SIMD, (NULL), CHOICE, "auto|portable|avx2|avx512|neon", "auto", false, \
       "Instructions for reductions on the host; the result is the same") \
-    X(STORES, "", CHOICE, "auto|plain|streaming", "auto", false, \
+    X(STORES, (NULL), CHOICE, "auto|plain|streaming", "auto", false, \
       "How to write shared memory; auto goes by the measured distance to the reader") \
-    X(CUDA_MAX_BLOCKS, "NCCL_MAX_CTAS", COUNT, "", "0", true, \
+    X(EXACT, (NULL), SWITCH, "", "0", true, \
+      "Give the same bits however the ranks are spread over hosts") \
+    X(COMM_ID, ("NCCL_COMM_ID"), PLACE, "", "", false, \
+      "Where the ranks meet: host:port, file:PATH, or an id in hex") \
+    X(SECRET, (NULL), SECRET, "", "", false, \
+      "What admits a process to a job that meets at a host and port") \
+    X(HOST_ID, ("NCCL_HOSTID"), TEXT, "", "", false, \
+      "Ranks that differ in this never share memory") \
+    X(SHM_DISABLE, ("NCCL_SHM_DISABLE"), SWITCH, "", "0", false, \
+      "Reach other processes over TCP, even on this host") \
+    X(SOCKET_IFNAME, ("NCCL_SOCKET_IFNAME", "GLOO_SOCKET_IFNAME"), TEXT, "", "", false, \
+      "Network interfaces to use, by prefix; ^ excludes, = matches whole names") \
+    X(SOCKET_FAMILY, ("NCCL_SOCKET_FAMILY"), CHOICE, "auto|AF_INET|AF_INET6", "auto", false, \
+      "Use only IPv4 or only IPv6") \
+    X(PORT_RANGE, (NULL), PORTS, "", "any", false, \
+      "Ports on which to listen, such as 40000-40099") \
+    X(MULTIPATH, (NULL), SWITCH, "", "1", true, \
+      "Use all network paths to a peer at once") \
+    X(CONNECTIONS, (NULL), COUNT, "", "0", false, \
+      "TCP connections on each path; 0 lets Plait choose") \
+    X(CHECKSUM, (NULL), SWITCH, "", "0", true, \
+      "Check data that crosses the network, and send it again if it is corrupt") \
+    X(CUDA_MAX_BLOCKS, ("NCCL_MAX_CTAS"), COUNT, "", "0", true, \
       "Most thread blocks that a rank's kernel takes; 0 lets Plait choose") \
-    X(CUDA_WAIT, "", CHOICE, "auto|spin|stream", "auto", true, \
+    X(CUDA_WAIT, (NULL), CHOICE, "auto|spin|stream", "auto", true, \
       "Whether kernels or streams wait for peers; auto picks streams for time-sliced processes") \
-    X(CUDA_P2P_DISABLE, "NCCL_P2P_DISABLE", SWITCH, "", "0", true, \
+    X(CUDA_P2P_DISABLE, ("NCCL_P2P_DISABLE"), SWITCH, "", "0", true, \
       "Go through pinned host memory, as GPUs without peer access do")
 /* clang-format on */
 
@@ -61,16 +83,30 @@ typedef enum plait_cuda_wait_choice {
     PLAIT_CUDA_WAIT_STREAM
 } plait_cuda_wait_choice;
 
+typedef enum plait_family_choice {
+    PLAIT_FAMILY_AUTO,
+    PLAIT_FAMILY_IPV4,
+    PLAIT_FAMILY_IPV6
+} plait_family_choice;
+
 typedef enum plait_setting_kind {
-    PLAIT_KIND_CHOICE,  /* One of the words, in any letter case. */
-    PLAIT_KIND_SWITCH,  /* 0 or 1; also off/on, false/true, no/yes. */
-    PLAIT_KIND_COUNT,   /* A whole number up to INT32_MAX. */
-    PLAIT_KIND_DURATION /* A number with ms, s, m or h; seconds if bare. Kept in nanoseconds. */
+    PLAIT_KIND_CHOICE,   /* One of the words, in any letter case. */
+    PLAIT_KIND_SWITCH,   /* 0 or 1; also off/on, false/true, no/yes. */
+    PLAIT_KIND_COUNT,    /* A whole number up to INT32_MAX. */
+    PLAIT_KIND_DURATION, /* A number with ms, s, m or h; seconds if bare. Kept in nanoseconds. */
+    PLAIT_KIND_PORTS,    /* FIRST-LAST, one port, or "any". See plait_ports_from(). */
+
+    /* Values travel to other ranks, so these three keep only whether they are set. */
+    PLAIT_KIND_TEXT,
+    PLAIT_KIND_PLACE, /* Text that is shown only if it has a colon: an id holds a secret. */
+    PLAIT_KIND_SECRET /* Text that is never shown. */
 } plait_setting_kind;
+
+#define PLAIT_MOST_ALIASES 2
 
 typedef struct plait_setting_info {
     const char *name;
-    const char *alias;
+    const char *aliases[PLAIT_MOST_ALIASES + 1]; /* Ends with null. */
     plait_setting_kind kind;
     const char *choices;
     const char *fallback;
@@ -84,15 +120,31 @@ typedef struct plait_settings {
     uint64_t value[PLAIT_SETTING_COUNT];
 } plait_settings;
 
-/* The variable that gives a setting its value: its own, else its alias, else null for the default.
- * A variable that is empty counts as unset. */
+/* Both are 0 for any port. */
+typedef struct plait_ports {
+    uint16_t first;
+    uint16_t last;
+} plait_ports;
+
+static inline plait_ports plait_ports_from(uint64_t value)
+{
+    plait_ports ports = {(uint16_t)(value >> 16), (uint16_t)value};
+    return ports;
+}
+
+/* The variable that gives a setting its value: its own, else its first alias that is set, else null
+ * for the default. A variable that is empty counts as unset. */
 const char *plait_setting_source(plait_setting setting);
 
 /* Reads one setting, or all, from the environment. A bad value is an error naming the variable. */
 plait_status plait_setting_read(plait_setting setting, uint64_t *value);
 plait_status plait_settings_read(plait_settings *settings);
 
-/* Adds a value as a user would write it. */
+/* Reads a text from the environment into `buffer`, and returns that. It is "" if unset. */
+#define PLAIT_SETTING_TEXT_BYTES 1024
+const char *plait_setting_text(plait_setting setting, char buffer[PLAIT_SETTING_TEXT_BYTES]);
+
+/* Adds a value as a user would write it. A text is this process's own. */
 void plait_setting_describe(plait_setting setting, uint64_t value, plait_text *text);
 
 /* Calls `found` for each variable in the environment that starts with PLAIT_, in any letter case,

@@ -25,6 +25,16 @@ class Env(CommandTest):
         self.assertEqual(self.row(name, NCCL_MAX_CTAS="4"), ["4", "NCCL_MAX_CTAS"])
         self.assertEqual(self.row(name, NCCL_MAX_CTAS="4", **{name: "8"}), ["8", name])
 
+    def test_a_text_is_shown_unless_it_holds_a_secret(self):
+        self.assertEqual(self.row("PLAIT_HOST_ID"), ["(none)", "default"])
+        self.assertEqual(self.row("PLAIT_COMM_ID", NCCL_COMM_ID="a:1"), ["a:1", "NCCL_COMM_ID"])
+        for name in ("PLAIT_SECRET", "PLAIT_COMM_ID"):
+            self.assertEqual(self.row(name, **{name: "c0ffee"}), ["(hidden)", name])
+            for command in ("env", "env --json"):
+                for value, status in (("c0ffee", 0), ("c0ffee" * 200, 1)):
+                    printed = self.plait(command, env={name: value}, status=status)
+                    self.assertNotIn("c0ffee", printed[0] + printed[1])
+
     def test_a_misspelt_name_gets_a_suggestion(self):
         for typed, meant in {"PLAIT_TIMEOTU": "PLAIT_TIMEOUT", "plait_algo": "PLAIT_ALGO"}.items():
             errors = self.plait("env", env={typed: "1"})[1]
@@ -57,13 +67,14 @@ class Env(CommandTest):
 
     def test_the_manual_lists_the_settings_that_exist(self):
         page = (ROOT / "docs/settings.md").read_text()
-        listed = re.findall(r"^\| `(PLAIT_\w+)` \|(.*?)\| `(.*?)` \|(.*?)\|", page, re.MULTILINE)
+        listed = re.findall(r"^\| `(PLAIT_\w+)` \|(.*?)\| `?(.*?)`? ?\|(.*?)\|", page, re.MULTILINE)
         found = {name: (default, agree.strip() == "yes") for name, _, default, agree in listed}
         settings = json.loads(self.plait("env --json")[0])["settings"]
         expected = {entry["name"]: (entry["default"], entry["must_agree"]) for entry in settings}
         self.assertEqual(found, expected)
         for entry in settings:
-            self.assertIn(entry["alias"] or "", page)
+            for alias in entry["aliases"]:
+                self.assertIn(f"| `{alias}` | `{entry['name']}` |", page)
 
 
 if __name__ == "__main__":

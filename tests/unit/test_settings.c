@@ -84,6 +84,39 @@ static void an_alias_counts_unless_the_setting_has_a_value(void **state)
     assert_reads(PLAIT_SETTING_CUDA_MAX_BLOCKS, "4", 4);
 }
 
+static void the_first_alias_that_is_set_counts(void **state)
+{
+    (void)state;
+    char buffer[PLAIT_SETTING_TEXT_BYTES];
+    assert_string_equal(plait_setting_text(PLAIT_SETTING_SOCKET_IFNAME, buffer), "");
+    setenv("GLOO_SOCKET_IFNAME", " eth1\r\n", 1);
+    assert_string_equal(plait_setting_text(PLAIT_SETTING_SOCKET_IFNAME, buffer), "eth1");
+    setenv("NCCL_SOCKET_IFNAME", "^docker", 1);
+    assert_string_equal(plait_setting_text(PLAIT_SETTING_SOCKET_IFNAME, buffer), "^docker");
+}
+
+static void the_values_that_travel_hold_nothing_of_a_secret(void **state)
+{
+    (void)state;
+    assert_reads(PLAIT_SETTING_SECRET, "open sesame", 1);
+    assert_reads(PLAIT_SETTING_SECRET, " ", 0);
+}
+
+static void ports_are_one_or_a_range(void **state)
+{
+    (void)state;
+    uint64_t value = 0;
+    assert_int_equal(read_as(PLAIT_SETTING_PORT_RANGE, "1-65535", &value), PLAIT_OK);
+    assert_int_equal(plait_ports_from(value).first, 1);
+    assert_int_equal(plait_ports_from(value).last, 65535);
+    assert_reads(PLAIT_SETTING_PORT_RANGE, "80", 80 << 16 | 80);
+    assert_reads(PLAIT_SETTING_PORT_RANGE, "Any", 0);
+    const char *const bad[] = {"0", "0-5", "5-4", "5-", "-5", "5-65536", "5,6", "5-6-7", "http"};
+    for (size_t i = 0; i < PLAIT_COUNT_OF(bad); i++) {
+        assert_refused(PLAIT_SETTING_PORT_RANGE, bad[i]);
+    }
+}
+
 static void note_unknown(const char *name, const char *suggestion, void *context)
 {
     plait_text_add(context, "%s>%s ", name, suggestion != NULL ? suggestion : "?");
@@ -110,6 +143,9 @@ int main(void)
         cmocka_unit_test_setup(durations_take_units_and_fractions, empty_environment),
         cmocka_unit_test_setup(choices_switches_and_counts_are_whole_words, empty_environment),
         cmocka_unit_test_setup(an_alias_counts_unless_the_setting_has_a_value, empty_environment),
+        cmocka_unit_test_setup(the_first_alias_that_is_set_counts, empty_environment),
+        cmocka_unit_test_setup(the_values_that_travel_hold_nothing_of_a_secret, empty_environment),
+        cmocka_unit_test_setup(ports_are_one_or_a_range, empty_environment),
         cmocka_unit_test_setup(a_misspelt_name_gets_the_nearest_setting, empty_environment),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
