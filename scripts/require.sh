@@ -29,6 +29,8 @@ need_build() {
     need pkg-config command -v pkg-config
     need libhwloc-dev pkg-config --exists hwloc
     need libjansson-dev pkg-config --exists jansson
+    need libsodium-dev pkg-config --exists libsodium
+    need libxxhash-dev pkg-config --exists libxxhash
 }
 
 need_test() {

@@ -16,6 +16,7 @@ plait_layer(plait_link
     SOURCES link/shm/arena.c link/shm/distance.c link/shm/handout.c link/shm/outbox.c
         link/shm/peer.c link/shm/view.c
     USES plait_base)
+add_subdirectory(link/ip)
 plait_layer(plait_progress SOURCES progress/lane.c progress/thread.c USES plait_link)
 plait_layer(plait_control
     SOURCES control/examine.c control/failure.c control/membership.c control/registry.c

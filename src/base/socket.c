@@ -59,12 +59,17 @@ static int list_socket(int opened)
     return fd;
 }
 
-int plait_socket_open(int type)
+int plait_socket_open_in(int domain, int type)
 {
     lock_sockets();
-    int fd = list_socket(socket(AF_UNIX, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+    int fd = list_socket(socket(domain, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
     unlock_sockets();
     return fd;
+}
+
+int plait_socket_open(int type)
+{
+    return plait_socket_open_in(AF_UNIX, type);
 }
 
 int plait_socket_accept(int listener)

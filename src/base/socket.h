@@ -1,4 +1,4 @@
-/* Unix sockets in the abstract namespace, which leave nothing in any file system.
+/* All of Plait's sockets. Unix ones are in the abstract namespace, and leave no file behind.
  *
  * They never block, and neither exec() nor fork() passes them on: a copy in a child would keep a
  * name taken, and hide from the other end that this process has died. Functions that return an int
@@ -10,7 +10,8 @@
 
 #include <poll.h>
 
-int plait_socket_open(int type);
+int plait_socket_open_in(int domain, int type);
+int plait_socket_open(int type); /* In the Unix domain. */
 int plait_socket_accept(int listener);
 
 /* Does nothing for -1. */
