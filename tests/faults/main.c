@@ -89,6 +89,8 @@ static void plan_job(const fault_case *what, int variant, bool threads, const ch
 int main(int argc, char **argv)
 {
     rank_main(argc, argv);
+    /* For the ranks: what libc caches for a thread would count as heap in use, and so as a leak. */
+    setenv("GLIBC_TUNABLES", "glibc.malloc.tcache_count=0", 1);
     const char *pattern = argc > 1 ? argv[1] : "*";
     for (const fault_case *what = fault_cases; what->name != NULL; what++) {
         for (int variant = 0; variant == 0 || variant < what->variants; variant++) {
