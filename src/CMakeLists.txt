@@ -11,6 +11,7 @@ plait_layer(plait_base
         base/types.c
     USES Threads::Threads)
 add_subdirectory(reduce)
+add_subdirectory(algo)
 plait_layer(plait_diagnose SOURCES diagnose/mismatch.c USES plait_base)
 plait_layer(plait_link
     SOURCES link/shm/arena.c link/shm/distance.c link/shm/handout.c link/shm/outbox.c

@@ -1,0 +1,97 @@
+/* The algorithms across islands. Each is a pure function from the atlas to one rank's *plan*: a
+ * list of hops, which are the moves of step.h with lists of ranks in place of ranges. The host
+ * engine and the symbolic checker walk the same plans.
+ *
+ * Blocks are cut into chunks, and the hops run in order once a *round*. In round t a hop works on
+ * chunk t - stage * lag. A message over the network is received one stage after it is sent, and so
+ * has `lag` rounds to arrive. A message inside an island is received in the stage that sends it. */
+#ifndef PLAIT_ALGO_PLAN_H
+#define PLAIT_ALGO_PLAN_H
+
+#include "algo/atlas.h"
+
+#define PLAIT_PLAN_STAGES 3
+
+/* In one round a rank sends no more messages than this to any rank of another island. */
+#define PLAIT_PLAN_MESSAGES_PER_ROUND 2
+
+/* How many islands one hears from or speaks to at a time, in the algorithms for short messages. */
+#define PLAIT_TREE_RADIX 4
+
+/* Among the sources of a hop. Its own number there would be a message from a rank to itself. */
+#define PLAIT_OWN_INPUT (-1)
+
+typedef enum plait_scheme {
+    /* For one chunk only: a tree of islands, in a number of steps that is logarithmic. */
+    PLAIT_SCHEME_TREE_ALLREDUCE, /* With an empty block, also the barrier. */
+    PLAIT_SCHEME_TREE_REDUCE,
+    PLAIT_SCHEME_TREE_BROADCAST,
+
+    /* The message is cut into slices, each with an owner. An island sends and receives it at most
+     * twice in an all-reduce and once in the others, however many ranks and islands there are. */
+    PLAIT_SCHEME_SLICED_ALLREDUCE,
+    PLAIT_SCHEME_SLICED_REDUCE,
+    PLAIT_SCHEME_SLICED_BROADCAST,
+
+    /* Each block crosses once between two islands. */
+    PLAIT_SCHEME_ALLGATHER,
+    PLAIT_SCHEME_REDUCE_SCATTER,
+    PLAIT_SCHEME_ALLTOALL,
+    PLAIT_SCHEME_GATHER,
+    PLAIT_SCHEME_SCATTER,
+    PLAIT_SCHEME_COUNT
+} plait_scheme;
+
+/* What all ranks of a call agree on. */
+typedef struct plait_plan_terms {
+    plait_scheme scheme;
+    int root;
+    int rails; /* How many ranks of each island own a slice: from 1 to the smallest island's size.
+                */
+
+    /* No island reduces its own contributions first, so that every reduction is of all ranks in
+     * their order. The trees ignore this. */
+    bool exact;
+} plait_plan_terms;
+
+typedef struct plait_rank_list {
+    int start; /* In the plan's `ranks`. */
+    int count;
+} plait_rank_list;
+
+/* A hop reduces its sources in the order listed, or copies the only one. It reads this rank's input
+ * or keeps its result, and is as long as that block. A reduction that keeps its result is of all
+ * ranks' contributions, and one that does not is of some. */
+typedef struct plait_hop {
+    int stage;
+    plait_rank_list from;
+    plait_rank_list to;
+    int input_block;  /* -1 if it reads none, */
+    int output_block; /* and this if it keeps nothing. */
+} plait_hop;
+
+/* Starts as zeros, and can be made again and again. */
+typedef struct plait_plan {
+    plait_hop *hops;
+    int *ranks;
+    int hop_count;
+    int rank_count;
+    int hop_capacity;
+    int rank_capacity;
+    bool lacks_memory;
+} plait_plan;
+
+/* There are at least two islands. False without memory. */
+bool plait_plan_make(plait_plan *plan, const plait_atlas *atlas, int rank, plait_plan_terms terms);
+void plait_plan_free(plait_plan *plan);
+
+/* How many slices the message is cut into; 0 if the blocks are the caller's. */
+int plait_plan_slice_count(const plait_atlas *atlas, plait_plan_terms terms);
+
+/* As plait_algorithm_lends_in_place(). */
+PLAIT_PURE bool plait_scheme_lends_in_place(plait_scheme scheme)
+{
+    return scheme != PLAIT_SCHEME_TREE_ALLREDUCE && scheme != PLAIT_SCHEME_ALLTOALL;
+}
+
+#endif

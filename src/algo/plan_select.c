@@ -1,0 +1,116 @@
+#include "algo/plan_select.h"
+
+#include "base/types.h"
+
+/* What a rank has on its way over the network: enough for a path with a queue of milliseconds. */
+#define IN_FLIGHT_BYTES (8 * PLAIT_MIB)
+#define LONGEST_CHUNK_BYTES (128 * PLAIT_KIB)
+#define SHORTEST_LAG 2
+
+/* Below this a message costs more for being one than for its bytes. */
+#define WORTHWHILE_BYTES (32 * PLAIT_KIB)
+
+#define MOST_RAILS 8
+
+/* Whether it shows in the result that each island's contributions were combined first. */
+static bool order_matters(const plait_signature *signature)
+{
+    return plait_collective_reduces((plait_collective)signature->collective) &&
+           plait_type_is_float((plait_type)signature->type) && signature->op != PLAIT_MIN &&
+           signature->op != PLAIT_MAX;
+}
+
+/* An island's part would be ruined by rounding to fp8, and its float16 sum can overflow where the
+ * average does not. */
+static bool cannot_hold_parts(const plait_signature *signature)
+{
+    return plait_type_shift((plait_type)signature->type) == 0 ||
+           (signature->type == PLAIT_FLOAT16 && signature->op == PLAIT_AVG);
+}
+
+static bool tree_is_exact(const plait_atlas *atlas, plait_collective collective)
+{
+    return collective == PLAIT_ALLREDUCE && atlas->largest == 1 && atlas->size <= PLAIT_TREE_RADIX;
+}
+
+static size_t longest_chunk(const plait_atlas *atlas)
+{
+    return plait_min(LONGEST_CHUNK_BYTES, PLAIT_BATCH_BYTES / (size_t)atlas->largest);
+}
+
+static bool suits_tree(const plait_atlas *atlas, plait_collective collective, size_t bytes,
+                       bool exact)
+{
+    /* Between two islands a tree moves no more bytes than slices do. A leader stages one message at
+     * a time, whatever the size of its island. */
+    size_t limit = atlas->island_count == 2 ? LONGEST_CHUNK_BYTES : WORTHWHILE_BYTES;
+    return bytes <= limit && (!exact || tree_is_exact(atlas, collective));
+}
+
+static plait_scheme scheme_for(plait_collective collective, bool tree)
+{
+    switch (collective) {
+    case PLAIT_ALLREDUCE:
+    case PLAIT_BARRIER:
+        return tree ? PLAIT_SCHEME_TREE_ALLREDUCE : PLAIT_SCHEME_SLICED_ALLREDUCE;
+    case PLAIT_REDUCE:
+        return tree ? PLAIT_SCHEME_TREE_REDUCE : PLAIT_SCHEME_SLICED_REDUCE;
+    case PLAIT_BROADCAST:
+        return tree ? PLAIT_SCHEME_TREE_BROADCAST : PLAIT_SCHEME_SLICED_BROADCAST;
+    case PLAIT_REDUCE_SCATTER:
+    case PLAIT_REDUCE_SCATTERV:
+        return PLAIT_SCHEME_REDUCE_SCATTER;
+    case PLAIT_ALLTOALL:
+    case PLAIT_ALLTOALLV:
+        return PLAIT_SCHEME_ALLTOALL;
+    case PLAIT_GATHER:
+        return PLAIT_SCHEME_GATHER;
+    case PLAIT_SCATTER:
+        return PLAIT_SCHEME_SCATTER;
+    default:
+        return PLAIT_SCHEME_ALLGATHER;
+    }
+}
+
+static int rails_for(const plait_atlas *atlas, size_t bytes)
+{
+    size_t worthwhile = bytes / ((size_t)atlas->island_count * WORTHWHILE_BYTES);
+    return (int)plait_max(plait_min(worthwhile, plait_min((size_t)atlas->smallest, MOST_RAILS)), 1);
+}
+
+/* About how many messages the busiest rank gets over the network in one round. */
+static size_t fan_in(const plait_atlas *atlas, plait_plan_terms terms)
+{
+    bool through_delegates = terms.scheme < PLAIT_SCHEME_ALLTOALL && !terms.exact;
+    if (through_delegates && plait_plan_slice_count(atlas, terms) > 0) {
+        return PLAIT_PLAN_MESSAGES_PER_ROUND * (size_t)(atlas->island_count - 1);
+    }
+    return (size_t)(through_delegates ? atlas->size / atlas->smallest : atlas->size);
+}
+
+/* With more peers the chunks shrink while they stay worthwhile, then the lag, then the chunks. */
+static void choose_pace(const plait_atlas *atlas, plait_plan_choice *choice)
+{
+    size_t per_peer = IN_FLIGHT_BYTES / fan_in(atlas, choice->terms);
+    size_t bytes = plait_max(per_peer / (PLAIT_LONGEST_LAG + 1), WORTHWHILE_BYTES);
+    bytes = plait_min(bytes, plait_min(per_peer / (SHORTEST_LAG + 1), longest_chunk(atlas)));
+    choice->chunk_bytes = bytes / PLAIT_LINE_BYTES * PLAIT_LINE_BYTES;
+    choice->lag = plait_min(per_peer / choice->chunk_bytes - 1, PLAIT_LONGEST_LAG);
+}
+
+plait_plan_choice plait_plan_choose(const plait_atlas *atlas, const plait_signature *signature,
+                                    bool exact)
+{
+    plait_collective collective = (plait_collective)signature->collective;
+    size_t bytes = signature->count << plait_type_shift((plait_type)signature->type);
+    exact = order_matters(signature) && (exact || cannot_hold_parts(signature));
+    plait_scheme scheme = scheme_for(collective, suits_tree(atlas, collective, bytes, exact));
+    plait_plan_choice choice = {
+        .terms = {scheme, signature->root, rails_for(atlas, bytes), exact},
+        .chunk_bytes = LONGEST_CHUNK_BYTES,
+    };
+    if (scheme > PLAIT_SCHEME_TREE_BROADCAST) {
+        choose_pace(atlas, &choice);
+    }
+    return choice;
+}
