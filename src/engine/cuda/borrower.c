@@ -84,11 +84,11 @@ static bool answer_owner(plait_cuda *engine, int owner)
     return true;
 }
 
-bool plait_cuda_loans_answer(plait_cuda *engine)
+void plait_cuda_loans_answer(plait_cuda *engine)
 {
     if (!atomic_exchange(&engine->desk->has_notice, false) ||
         PLAIT_CUDA_READ(engine->desk->board.failed) != 0) {
-        return true;
+        return;
     }
     bool finished = true;
     for (int owner = 0; owner < engine->size; owner++) {
@@ -97,7 +97,6 @@ bool plait_cuda_loans_answer(plait_cuda *engine)
     if (!finished) {
         atomic_store(&engine->desk->has_notice, true);
     }
-    return finished;
 }
 
 void plait_cuda_loans_give_back(plait_cuda *engine)

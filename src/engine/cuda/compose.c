@@ -1,5 +1,7 @@
 #include "engine/cuda/compose.h"
 
+#include "engine/cuda/route.h"
+
 static size_t annex_bytes(const plait_cuda_annex *annex, int members)
 {
     return (size_t)members * ((annex->spans != NULL ? sizeof(plait_span) : 0) +
@@ -98,7 +100,6 @@ static plait_cuda_lane_orders describe_lane(const plait_cuda_queue *queue)
         .peer_slots_at = plait_cuda_geometry_of(&engine->geometry, peer_index).slots_at,
         .spare_at = own.spare_at,
         .unit_bytes = plait_cuda_unit_bytes(engine->medium),
-        .pool_words = PLAIT_CUDA_POOL_WORDS,
         .pool_hint = pool_hint(engine, queue->lane),
         .narrow_bytes = (uint16_t)own.narrow_bytes,
         .index = (uint8_t)queue->lane,
@@ -108,6 +109,10 @@ static plait_cuda_lane_orders describe_lane(const plait_cuda_queue *queue)
         .members = (uint8_t)first->members,
         .has_gates = engine->survey.streams_wait,
         .shares_gpu = engine->survey.side_by_side > 1,
+        /* A gate is in host memory, and must not open before its flag is visible. */
+        .on_one_gpu = engine->survey.one_gpu && engine->medium == PLAIT_CUDA_ON_GPU &&
+                      !engine->survey.streams_wait,
+        .tells_host = queue->has_ticket,
     };
 }
 
@@ -131,4 +136,8 @@ void plait_cuda_compose(const plait_cuda_queue *queues, size_t count, size_t dep
         argument->blocks += lane.blocks;
         memcpy(argument->bytes + lanes_at + i * sizeof lane, &lane, sizeof lane);
     }
+    plait_cuda_one_call *call = &argument->one_call;
+    argument->head.sprints = count == 1 && call->lane.task_count == 1 &&
+                             call->lane.blocks == call->task.strands &&
+                             plait_cuda_find_route(queues[0].drafts[0], &call->route);
 }

@@ -11,11 +11,13 @@ typedef struct plait_cuda_queue {
     const plait_cuda_draft *const *drafts;
     size_t count;
     uint32_t number; /* Of the launch in hand; 0 in a graph. */
+    bool has_ticket;
 } plait_cuda_queue;
 
 typedef struct plait_cuda_argument {
     union {
         plait_cuda_orders head;
+        plait_cuda_one_call one_call;
         alignas(16) char bytes[PLAIT_CUDA_LARGE_ORDERS];
     };
     size_t used_bytes;

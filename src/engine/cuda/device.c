@@ -8,6 +8,9 @@
 /* CU_DEVICE_ATTRIBUTE_MPS_ENABLED, from CUDA 12.3. */
 #define MPS_ATTRIBUTE ((CUdevice_attribute)133)
 
+/* The first whose code has wait_for_previous_kernel(). */
+#define EARLY_START_ARCHITECTURE 90
+
 extern const char plait_cuda_fatbin[];
 
 static struct device_list {
@@ -47,6 +50,8 @@ static plait_status read_facts(plait_cuda_device *device)
     PLAIT_TRY(PLAIT_CU(cuDeviceGetUuid_v2, &device->uuid, number));
     PLAIT_TRY(PLAIT_CU(cuDeviceGetAttribute, &device->multiprocessors,
                        CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, number));
+    PLAIT_TRY(PLAIT_CU(cuDeviceGetAttribute, &device->cache_bytes,
+                       CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE, number));
     int mps = 0;
     device->under_mps =
         plait_cu.cuDeviceGetAttribute(&mps, MPS_ATTRIBUTE, number) == CUDA_SUCCESS && mps != 0;
@@ -99,6 +104,10 @@ static plait_status load_kernels(plait_cuda_device *device)
     PLAIT_TRY(plait_cuda_check(result, "cuModuleLoadData"));
     PLAIT_TRY(PLAIT_CU(cuModuleGetFunction, &device->small_kernel, module, "plait_small_orders"));
     PLAIT_TRY(PLAIT_CU(cuModuleGetFunction, &device->large_kernel, module, "plait_large_orders"));
+    int architecture = 0;
+    PLAIT_TRY(PLAIT_CU(cuFuncGetAttribute, &architecture, CU_FUNC_ATTRIBUTE_PTX_VERSION,
+                       device->small_kernel));
+    device->starts_early = architecture >= EARLY_START_ARCHITECTURE;
     return PLAIT_CU(cuStreamCreate, &device->stream, CU_STREAM_NON_BLOCKING);
 }
 
@@ -122,6 +131,12 @@ plait_status plait_cuda_device_health(const plait_cuda_device *device)
 
 plait_status plait_cuda_enter(const plait_cuda_device *device, plait_cuda_visit *visit)
 {
+    unsigned long long id = 0;
+    if (plait_cu.cuCtxGetId(device->context, &id) == CUDA_ERROR_CONTEXT_IS_DESTROYED ||
+        (id != 0 && id != device->context_id)) {
+        return plait_fail(PLAIT_ERR_CUDA, "the context on GPU %d has been destroyed or reset",
+                          device->number);
+    }
     CUcontext current = NULL;
     PLAIT_TRY(PLAIT_CU(cuCtxGetCurrent, &current));
     *visit = (plait_cuda_visit){.pushed = current != device->context,

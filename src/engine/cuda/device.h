@@ -11,13 +11,15 @@ typedef struct plait_cuda_device {
     int number;
     CUuuid uuid;
     int multiprocessors;
+    int cache_bytes;
     bool under_mps;
     size_t granule_bytes; /* Of memory that can be shared. */
 
     /* After plait_cuda_device_load(). */
     CUfunction small_kernel;
     CUfunction large_kernel;
-    CUstream stream; /* For set-up. */
+    bool starts_early; /* The kernels wait for the one before them on the stream themselves. */
+    CUstream stream;   /* For set-up, and for asking how far kernels have come. */
 } plait_cuda_device;
 
 /* In the thread's context if that is on GPU `number`, else in the GPU's primary context. */

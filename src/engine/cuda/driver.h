@@ -21,10 +21,11 @@
     X(cuEventCreate)                     \
     X(cuEventDestroy)                    \
     X(cuEventRecord)                     \
+    X(cuFuncGetAttribute)                \
     X(cuGetErrorString)                  \
     X(cuGraphRetainUserObject)           \
     X(cuInit)                            \
-    X(cuLaunchKernel)                    \
+    X(cuLaunchKernelEx)                  \
     X(cuMemAddressFree)                  \
     X(cuMemAddressReserve)               \
     X(cuMemCreate)                       \
@@ -38,6 +39,7 @@
     X(cuMemRelease)                      \
     X(cuMemSetAccess)                    \
     X(cuMemUnmap)                        \
+    X(cuMemcpyDtoHAsync)                 \
     X(cuMemcpyHtoDAsync)                 \
     X(cuMemsetD8Async)                   \
     X(cuModuleGetFunction)               \

@@ -1,5 +1,6 @@
 /* The life of an engine. */
 #include "engine/cuda/faults.h"
+#include "engine/cuda/idle.h"
 #include "engine/cuda/loans.h"
 #include "engine/cuda/setup.h"
 #include "engine/cuda/steward.h"
@@ -81,7 +82,7 @@ static void nap(uint64_t *nap_ns)
 void plait_cuda_drain(plait_cuda *engine)
 {
     uint64_t nap_ns = DRAIN_NAP_NS;
-    while (plait_cuda_status(engine) == PLAIT_OK && !plait_cuda_is_idle(engine)) {
+    while (plait_cuda_status(engine) == PLAIT_OK && !plait_cuda_find_idle(engine)) {
         nap(&nap_ns);
     }
 }
@@ -93,11 +94,11 @@ void plait_cuda_release(plait_cuda *engine)
 }
 
 /* So that the caller can free the buffers of failed calls. */
-static void wind_down(const plait_cuda *engine)
+static void wind_down(plait_cuda *engine)
 {
     uint64_t nap_ns = DRAIN_NAP_NS;
     uint64_t until_ns = plait_now_ns() + WIND_DOWN_NS;
-    while (!plait_cuda_is_idle(engine) && plait_now_ns() < until_ns &&
+    while (!plait_cuda_find_idle(engine) && plait_now_ns() < until_ns &&
            plait_cuda_device_health(engine->device) == PLAIT_OK) {
         nap(&nap_ns);
     }

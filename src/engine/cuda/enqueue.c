@@ -204,6 +204,9 @@ static plait_status run(agenda *work, const plait_cuda_job *jobs, size_t count,
     if (status != PLAIT_OK) {
         return refuse(work, status);
     }
+    for (size_t i = 0; i < work->queue_count; i++) {
+        work->queues[i].has_ticket = ticket != NULL;
+    }
     status = launch_all(work);
     if (status != PLAIT_OK) {
         return fail_engines(work, status);

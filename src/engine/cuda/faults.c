@@ -227,34 +227,19 @@ static void mind_gates(plait_cuda *engine, int lane, uint32_t gone_ranks, uint64
     }
 }
 
-static bool has_stalled(plait_cuda *engine, int index)
-{
-    plait_cuda_lane *lane = &engine->lanes[index];
-    uint32_t before = lane->seen_finished;
-    lane->seen_finished = PLAIT_CUDA_READ(engine->desk->board.lanes[index].finished);
-    return lane->seen_finished == before && before != atomic_load(&lane->launched);
-}
-
 static void mind_lanes(plait_cuda *engine, uint64_t now_ns)
 {
+    plait_cuda_board *board = &engine->desk->board;
     uint32_t gone_ranks = find_gone_ranks(engine);
-    PLAIT_CUDA_WRITE(engine->desk->board.gone_ranks, gone_ranks);
-    bool stalled = false;
-    for (int lane = 0; lane < plait_cuda_lane_count(engine->size); lane++) {
-        stalled |= has_stalled(engine, lane);
-        if (engine->survey.streams_wait) {
-            mind_gates(engine, lane, gone_ranks, now_ns);
-        }
-    }
-    if (!stalled) {
-        return;
-    }
     int killed = plait_watch_killed_rank(engine->watch);
+    PLAIT_CUDA_WRITE(board->gone_ranks, gone_ranks);
     if (killed >= 0) {
-        plait_watch_fail_gone(engine->watch, killed);
+        PLAIT_CUDA_WRITE(board->killed_ranks, 1U << killed);
     }
-    atomic_store(&engine->stalled, true);
-    plait_doorbell_ring(plait_cuda_plot_on_host(engine->peers[engine->rank].bell));
+    for (int lane = 0; engine->survey.streams_wait && lane < plait_cuda_lane_count(engine->size);
+         lane++) {
+        mind_gates(engine, lane, killed >= 0 ? UINT32_MAX : gone_ranks, now_ns);
+    }
 }
 
 void plait_cuda_tick(void *context, uint64_t now_ns)

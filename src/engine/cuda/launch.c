@@ -27,27 +27,27 @@ plait_status plait_cuda_examine_stream(CUstream stream, plait_cuda_target *targe
     return PLAIT_CU(cuStreamGetId, stream, &target->stream_id);
 }
 
-static CUstreamBatchMemOpParams wait_for(const plait_cuda *engine, const uint32_t *word,
-                                         uint32_t least)
+static CUstreamBatchMemOpParams wait_for(CUdeviceptr word, uint32_t least)
 {
     CUstreamBatchMemOpParams wait;
     memset(&wait, 0, sizeof wait);
     wait.waitValue.operation = CU_STREAM_MEM_OP_WAIT_VALUE_32;
-    wait.waitValue.address = engine->contact.board + ((uintptr_t)word - (uintptr_t)engine->desk);
+    wait.waitValue.address = word;
     wait.waitValue.value = least;
     wait.waitValue.flags = CU_STREAM_WAIT_VALUE_GEQ;
     return wait;
 }
 
-/* Waiting for the board spares each call an event, and needs no stream that may be gone by now. */
+/* Waiting for the page spares each call an event, and needs no stream that may be gone by now. */
 static plait_status follow_last_launch(const plait_cuda_target *target,
                                        const plait_cuda_queue *queue)
 {
     const plait_cuda *engine = queue->engine;
     plait_cuda_lane *lane = lane_of(queue);
     if (lane->stream_id != target->stream_id && !plait_cuda_lane_is_idle(engine, queue->lane)) {
-        CUstreamBatchMemOpParams wait =
-            wait_for(engine, &engine->desk->board.lanes[queue->lane].finished, lane->launched);
+        CUdeviceptr finished =
+            plait_cuda_finished_on_gpu(engine) + (size_t)queue->lane * sizeof(uint32_t);
+        CUstreamBatchMemOpParams wait = wait_for(finished, lane->launched);
         PLAIT_TRY(PLAIT_CU(cuStreamBatchMemOp, target->stream, 1, &wait, 0));
     }
     lane->stream_id = target->stream_id;
@@ -93,25 +93,38 @@ static plait_status note_capture(const plait_cuda_target *target, const plait_cu
     return PLAIT_OK;
 }
 
-static plait_status start_kernel(const plait_cuda_device *device, CUstream stream,
+/* An early start hides the launch behind the kernel before it. A graph has no such gap to hide. */
+static plait_status start_kernel(const plait_cuda_device *device, const plait_cuda_target *target,
                                  plait_cuda_argument *argument)
 {
+    CUlaunchAttribute early = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+                               .value.programmaticStreamSerializationAllowed = 1};
+    CUlaunchConfig config = {
+        .gridDimX = argument->blocks,
+        .gridDimY = 1,
+        .gridDimZ = 1,
+        .blockDimX = PLAIT_CUDA_THREADS,
+        .blockDimY = 1,
+        .blockDimZ = 1,
+        .hStream = target->stream,
+        .attrs = &early,
+        .numAttrs = device->starts_early && !target->captures && !argument->head.resumes,
+    };
     CUfunction kernel = argument->used_bytes <= PLAIT_CUDA_SMALL_ORDERS ? device->small_kernel
                                                                         : device->large_kernel;
     void *parameters[] = {argument->bytes};
-    return PLAIT_CU(cuLaunchKernel, kernel, argument->blocks, 1, 1, PLAIT_CUDA_THREADS, 1, 1, 0,
-                    stream, parameters, NULL);
+    return PLAIT_CU(cuLaunchKernelEx, &config, kernel, parameters, NULL);
 }
 
 /* Returns how many there are. */
 static unsigned list_gates(const plait_cuda_draft *draft, CUstreamBatchMemOpParams *waits)
 {
-    const plait_cuda *engine = draft->engine;
+    CUdeviceptr gates = draft->engine->contact.board + offsetof(plait_cuda_board, gates);
     unsigned count = 0;
     for (int member = 0; member < draft->members; member++) {
         if (member != draft->member) {
             int gate = plait_cuda_gate_index(draft->lane, member);
-            waits[count++] = wait_for(engine, &engine->desk->board.gates[gate].word, 1);
+            waits[count++] = wait_for(gates + (size_t)gate * sizeof(plait_cuda_gate), 1);
         }
     }
     return count;
@@ -120,7 +133,7 @@ static unsigned list_gates(const plait_cuda_draft *draft, CUstreamBatchMemOpPara
 /* Each kernel goes as far as it can without waiting, and between them the stream waits, which
  * hands the GPU to a peer. Gates stay open once the call is done, so a launch too many costs
  * little. The last one spins for whatever is left. */
-static plait_status start_with_waits(const plait_cuda_draft *draft, CUstream stream,
+static plait_status start_with_waits(const plait_cuda_draft *draft, const plait_cuda_target *target,
                                      plait_cuda_argument *argument)
 {
     const plait_cuda_device *device = draft->engine->device;
@@ -128,12 +141,12 @@ static plait_status start_with_waits(const plait_cuda_draft *draft, CUstream str
     unsigned gates = list_gates(draft, waits);
     argument->head.yields = true;
     for (size_t i = 0; i < plait_min(draft->barriers, MOST_STREAM_WAITS); i++) {
-        PLAIT_TRY(start_kernel(device, stream, argument));
-        PLAIT_TRY(PLAIT_CU(cuStreamBatchMemOp, stream, gates, waits, 0));
+        PLAIT_TRY(start_kernel(device, target, argument));
+        PLAIT_TRY(PLAIT_CU(cuStreamBatchMemOp, target->stream, gates, waits, 0));
         argument->head.resumes = true;
     }
     argument->head.yields = false;
-    return start_kernel(device, stream, argument);
+    return start_kernel(device, target, argument);
 }
 
 static uint32_t next_number(const plait_cuda_queue *queue)
@@ -157,8 +170,8 @@ static plait_status launch_wave(const plait_cuda_target *target, plait_cuda_queu
     }
     plait_cuda_argument argument;
     plait_cuda_compose(queues, count, depth, &argument);
-    PLAIT_TRY(stream_waits ? start_with_waits(queues[0].drafts[0], target->stream, &argument)
-                           : start_kernel(queues[0].engine->device, target->stream, &argument));
+    PLAIT_TRY(stream_waits ? start_with_waits(queues[0].drafts[0], target, &argument)
+                           : start_kernel(queues[0].engine->device, target, &argument));
     for (size_t i = 0; i < count; i++) {
         size_t taken = plait_min(queues[i].count, depth);
         queues[i].drafts += taken;

@@ -28,8 +28,8 @@ void plait_cuda_loans_end(plait_cuda *engine);
 
 /* ---- The peers: borrower.c. Under the steward's mutex, with the device entered ---- */
 
-/* Maps what is offered and unmaps what is withdrawn. False if it should be called again later. */
-bool plait_cuda_loans_answer(plait_cuda *engine);
+/* Maps what is offered and unmaps what is withdrawn. */
+void plait_cuda_loans_answer(plait_cuda *engine);
 
 /* Unmaps everything. None of the engine's kernels can run any more. */
 void plait_cuda_loans_give_back(plait_cuda *engine);

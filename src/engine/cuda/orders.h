@@ -9,6 +9,7 @@
 #include "algo/layout.h"
 #include "algo/signature.h"
 #include "engine/cuda/protocol.h"
+#include "plait.h"
 
 #define PLAIT_CUDA_THREADS 512
 #define PLAIT_CUDA_BLOCKS_PER_MULTIPROCESSOR 2
@@ -23,8 +24,10 @@
 
 typedef struct plait_cuda_orders {
     uint32_t lane_count;
-    uint16_t resumes; /* An earlier launch began the calls. */
-    uint16_t yields;  /* A later launch goes on with them, so this one need not wait. */
+    uint8_t resumes; /* An earlier launch began the calls. */
+    uint8_t yields;  /* A later launch goes on with them, so this one need not wait. */
+    uint8_t sprints; /* These orders are a plait_cuda_one_call. */
+    uint8_t unused;
 } plait_cuda_orders;
 
 typedef struct plait_cuda_lane_orders {
@@ -35,8 +38,7 @@ typedef struct plait_cuda_lane_orders {
     uint32_t peer_slots_at; /* In the other members' pages. */
     uint32_t spare_at;      /* In this rank's page. */
     uint32_t unit_bytes;    /* Of the pool. */
-    uint16_t pool_words;
-    uint16_t pool_hint; /* The word at which to start looking. */
+    uint16_t pool_hint;     /* The word at which to start looking. */
     uint16_t narrow_bytes;
     uint16_t first_block;
     uint16_t blocks;
@@ -48,6 +50,8 @@ typedef struct plait_cuda_lane_orders {
     uint8_t members;
     uint8_t has_gates;
     uint8_t shares_gpu; /* With ranks whose kernels run at the same time. */
+    uint8_t on_one_gpu; /* So are all members, and their pages. */
+    uint8_t tells_host; /* When it has finished. */
 } plait_cuda_lane_orders;
 
 /* A plait_layout whose spans are in the orders. */
@@ -73,6 +77,38 @@ typedef struct plait_cuda_task {
     uint8_t lends;
     uint8_t scalar_is_address;
 } plait_cuda_task;
+
+/* The steps of a call in which all ranks do alike, for the offer that this rank makes. */
+typedef struct plait_cuda_route {
+    uint64_t block_bytes; /* As the algorithm cuts the longer buffer. */
+    uint64_t total_bytes;
+    uint64_t share_bytes;
+    uint64_t rounds;
+    uint64_t own_input_at; /* The blocks of the move that keeps its result. */
+    uint64_t own_output_at;
+    uint8_t send_count; /* Of moves. */
+    uint8_t collect_count;
+    uint8_t target_count; /* Of the reduction; 0 if there is none. */
+    uint8_t deals;
+    uint8_t slices;
+    uint8_t keeps_sent;
+} plait_cuda_route;
+
+/* Orders for one call, which have everything at a place that the compiler knows. */
+typedef struct plait_cuda_one_call {
+    plait_cuda_orders head;
+    plait_cuda_lane_orders lane;
+    plait_cuda_task task;
+    uint64_t addresses[2 * PLAIT_CUDA_MAX_RANKS];
+    plait_cuda_route route;
+} plait_cuda_one_call;
+
+/* The reductions that training spends its time in, which have loops of their own. */
+PLAIT_PURE bool plait_cuda_is_usual_sum(plait_type type, plait_op op)
+{
+    return (op == PLAIT_SUM || op == PLAIT_AVG) &&
+           (type == PLAIT_FLOAT32 || type == PLAIT_BFLOAT16 || type == PLAIT_FLOAT16);
+}
 
 /* The first strands of the collective lane have wide spare scratch, and so need neither the pool
  * nor a closing barrier for small calls. The others have just enough to go on without the pool. */

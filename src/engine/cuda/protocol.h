@@ -109,6 +109,7 @@ typedef struct plait_cuda_page {
     uint32_t reported;
     uint32_t departures[PLAIT_CUDA_MAX_LANES]; /* Of the blocks of the running launch. */
     uint64_t calls[PLAIT_CUDA_MAX_LANES];      /* Finished so far. */
+    uint32_t finished[PLAIT_CUDA_MAX_LANES]; /* The latest launch to end. Replays have no number. */
     plait_cuda_contact contacts[PLAIT_CUDA_MAX_RANKS];
 } plait_cuda_page;
 
@@ -117,6 +118,10 @@ typedef struct plait_cuda_page {
 /* A pool is cut into units. Unit 0 holds a bitmap of the claimed ones, itself included. A claim is
  * a power of two of units, aligned, within one word of the bitmap. */
 #define PLAIT_CUDA_UNITS_PER_WORD 32U
+
+/* The first word covers the bitmap itself, so claims start at the second. */
+#define PLAIT_CUDA_POOL_WORDS 33U
+#define PLAIT_CUDA_POOL_UNITS (PLAIT_CUDA_POOL_WORDS * PLAIT_CUDA_UNITS_PER_WORD)
 
 /* ---- The board ------------------------------------------------------------------------------ */
 
@@ -158,8 +163,10 @@ typedef union plait_cuda_gate {
 } plait_cuda_gate;
 
 typedef struct plait_cuda_lane_news {
-    uint32_t finished; /* The number of the latest launch that has ended. Replays have none. */
-    uint32_t spoiled;  /* That of the first launch that failed, or 0. */
+    /* As in the page, but only of launches that fail or are asked to tell: a kernel that has
+     * written host memory takes longer to end. */
+    uint32_t finished;
+    uint32_t spoiled; /* The number of the first launch that failed, or 0. */
 
     /* While the stream waits at the gates: for which barrier, and how long it may. Else 0. */
     uint64_t parked_at;
@@ -171,6 +178,7 @@ typedef struct plait_cuda_board {
     uint32_t failed;
     uint32_t released;
     uint32_t gone_ranks;
+    uint32_t killed_ranks; /* No call that still waits will finish. */
 
     /* From kernels to the host. */
     plait_cuda_report report;

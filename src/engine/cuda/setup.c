@@ -32,6 +32,7 @@ static plait_status find_seats(setup *work)
     const plait_cuda_device *device = engine->device;
     plait_cuda_seat own = {.process_id = plait_process_id(),
                            .context_id = device->context_id,
+                           .cache_bytes = (uint64_t)device->cache_bytes,
                            .multiprocessors = (uint32_t)device->multiprocessors,
                            .under_mps = device->under_mps};
     memcpy(own.uuid, device->uuid.bytes, sizeof own.uuid);

@@ -24,7 +24,8 @@ typedef struct plait_cuda_loan {
 /* The board, and after it what only hosts use. */
 typedef struct plait_cuda_desk {
     plait_cuda_board board;
-    atomic_bool has_notice; /* Some peer has offered or withdrawn a loan. */
+    uint32_t finished[PLAIT_CUDA_MAX_LANES]; /* The latest copy of the page's. */
+    atomic_bool has_notice;                  /* Some peer has offered or withdrawn a loan. */
     atomic_bool
         closed[PLAIT_CUDA_MAX_RANKS]; /* That rank will not touch this one's memory again. */
     plait_cuda_loan loans[PLAIT_CUDA_MAX_LOANS];
@@ -58,7 +59,6 @@ typedef struct plait_cuda_lane {
     CUevent captured;
 
     /* The control thread's: what it saw at the last tick. */
-    uint32_t seen_finished;
     uint64_t seen_parked_at;
     uint64_t parked_since_ns;
 } plait_cuda_lane;
@@ -91,14 +91,14 @@ struct plait_cuda {
     _Atomic unsigned tickets;
     _Atomic unsigned graphs;
 
-    atomic_bool stalled; /* A launch has not ended within a tick. */
-
     /* Under the steward's mutex. */
     struct plait_cuda *next;
     struct plait_cuda_borrowed *borrowed;
     bool published; /* Peers may know where its plots are. */
     bool is_open;
     bool has_left; /* It has let go of its peers' memory. */
+
+    bool is_asking; /* A copy to the desk may be under way. For whoever closes the engine. */
 
     plait_cuda_lane lanes[];
 };
@@ -129,21 +129,17 @@ static inline bool plait_cuda_number_reached(uint32_t latest, uint32_t number)
     return (int32_t)(latest - number) >= 0;
 }
 
-static inline bool plait_cuda_lane_is_idle(const plait_cuda *engine, int lane)
+static inline CUdeviceptr plait_cuda_finished_on_gpu(const plait_cuda *engine)
 {
-    return PLAIT_CUDA_READ(engine->desk->board.lanes[lane].finished) ==
-           atomic_load(&engine->lanes[lane].launched);
+    return engine->contact.page + offsetof(plait_cuda_page, finished);
 }
 
-/* Whether every launch outside a graph has ended. */
-static inline bool plait_cuda_is_idle(const plait_cuda *engine)
+/* Whether every launch outside a graph is known to have ended; see plait_cuda_find_idle(). */
+static inline bool plait_cuda_lane_is_idle(const plait_cuda *engine, int lane)
 {
-    for (int lane = 0; lane < plait_cuda_lane_count(engine->size); lane++) {
-        if (!plait_cuda_lane_is_idle(engine, lane)) {
-            return false;
-        }
-    }
-    return true;
+    uint32_t launched = atomic_load(&engine->lanes[lane].launched);
+    return PLAIT_CUDA_READ(engine->desk->board.lanes[lane].finished) == launched ||
+           PLAIT_CUDA_READ(engine->desk->finished[lane]) == launched;
 }
 
 #endif

@@ -2,12 +2,14 @@
 
 #include "base/system.h"
 #include "engine/cuda/faults.h"
+#include "engine/cuda/idle.h"
 #include "engine/cuda/loans.h"
 #include "engine/cuda/setup.h"
 
 #include <stdlib.h>
 
-/* Nothing rings when a closed engine's last kernel ends or its last graph is destroyed. */
+/* Nothing rings when a kernel faults, when the last one of a closed engine ends, or when its last
+ * graph is destroyed. */
 #define BUSY_NAP_NS (250 * PLAIT_MS)
 #define IDLE_NAP_NS (3600 * PLAIT_SECOND)
 
@@ -52,9 +54,9 @@ static void dismiss_all(void)
 }
 
 /* Whether no kernel of a closed engine can run any more. */
-static bool is_quiet(const plait_cuda *engine)
+static bool is_quiet(plait_cuda *engine)
 {
-    if (engine->desk == NULL || (plait_cuda_is_idle(engine) && engine->graphs == 0)) {
+    if (engine->desk == NULL || (engine->graphs == 0 && plait_cuda_find_idle(engine))) {
         return true;
     }
     return plait_cuda_device_health(engine->device) != PLAIT_OK;
@@ -118,62 +120,69 @@ static void free_unused(plait_cuda_steward *steward)
     }
 }
 
-static void check_health(plait_cuda *engine)
+static bool is_needed(const plait_cuda_steward *steward)
 {
-    plait_status status = plait_cuda_device_health(engine->device);
-    if (status != PLAIT_OK) {
-        plait_cuda_fail(engine, status);
+    for (const plait_cuda *engine = steward->engines; engine != NULL; engine = engine->next) {
+        if (!engine->has_left) {
+            return !steward->dismissed;
+        }
+    }
+    return false;
+}
+
+static void check_health(const plait_cuda_steward *steward)
+{
+    plait_error health;
+    plait_error_keep(&health, plait_cuda_device_health(steward->device));
+    for (plait_cuda *engine = steward->engines; engine != NULL; engine = engine->next) {
+        if (engine->is_open && health.status != PLAIT_OK) {
+            plait_cuda_fail(engine, plait_error_raise(&health));
+        }
     }
 }
 
-/* Each of these two returns whether work is left that nobody will ring for. */
-static bool serve_open(plait_cuda_steward *steward)
+static void answer_loans(const plait_cuda_steward *steward)
 {
-    bool unfinished = false;
     for (plait_cuda *engine = steward->engines; engine != NULL; engine = engine->next) {
-        if (engine->is_open && atomic_exchange(&engine->stalled, false)) {
-            check_health(engine);
-        }
         if (engine->is_open) {
-            unfinished |= !plait_cuda_loans_answer(engine);
+            plait_cuda_loans_answer(engine);
         }
     }
-    return unfinished;
 }
 
 /* Unmapping host memory waits for running kernels, so it is left until none of Plait's can run. */
-static bool clear_up(plait_cuda_steward *steward)
+static void clear_up(plait_cuda_steward *steward)
 {
     bool any_left = false;
-    bool any_open = false;
-    bool lingering = false;
     for (plait_cuda *engine = steward->engines; engine != NULL; engine = engine->next) {
         if (!engine->is_open && !engine->has_left && is_quiet(engine)) {
             leave_peers(engine);
             any_left = true;
         }
-        any_open |= engine->is_open;
-        lingering |= !engine->is_open && !engine->has_left;
     }
-    if (any_left && !any_open && !lingering) {
+    if (any_left && !is_needed(steward)) {
         plait_cuda_region_drop_unused(steward->device);
     }
     free_unused(steward);
-    return lingering;
 }
 
 /* The mutex is held. */
-static bool work(plait_cuda_steward *steward, bool serves)
+static void work(plait_cuda_steward *steward, bool serves)
 {
-    plait_cuda_visit visit;
-    if (steward->dismissed || steward->engines == NULL ||
-        plait_cuda_enter(steward->device, &visit) != PLAIT_OK) {
-        return false;
+    if (!is_needed(steward)) {
+        return;
     }
-    bool unfinished = serves && serve_open(steward);
-    unfinished |= clear_up(steward);
-    plait_cuda_leave(&visit);
-    return unfinished;
+    if (serves) {
+        check_health(steward);
+    }
+    plait_cuda_visit visit;
+    if (plait_cuda_enter(steward->device, &visit) == PLAIT_OK) {
+        if (serves) {
+            answer_loans(steward);
+        }
+        clear_up(steward);
+        plait_cuda_leave(&visit);
+    }
 }
 
 static void *run(void *argument)
@@ -183,9 +192,10 @@ static void *run(void *argument)
     for (;;) {
         uint32_t heard = plait_doorbell_listen(bell);
         pthread_mutex_lock(&steward->mutex);
-        bool unfinished = work(steward, true);
+        work(steward, true);
+        bool needed = is_needed(steward);
         pthread_mutex_unlock(&steward->mutex);
-        plait_doorbell_sleep(bell, heard, unfinished ? BUSY_NAP_NS : IDLE_NAP_NS);
+        plait_doorbell_sleep(bell, heard, needed ? BUSY_NAP_NS : IDLE_NAP_NS);
     }
     return NULL;
 }
@@ -249,7 +259,7 @@ void plait_cuda_steward_adopt(plait_cuda *engine, bool is_open)
     steward->engines = engine;
     if (!is_open) {
         work(steward, false);
-    } else if (atomic_load(&engine->desk->has_notice)) {
+    } else {
         plait_doorbell_ring(plait_cuda_plot_on_host(steward->bell));
     }
     pthread_mutex_unlock(&steward->mutex);
@@ -260,8 +270,6 @@ void plait_cuda_steward_retire(plait_cuda *engine)
     plait_cuda_steward *steward = engine->steward;
     pthread_mutex_lock(&steward->mutex);
     engine->is_open = false;
-    if (work(steward, false)) {
-        plait_doorbell_ring(plait_cuda_plot_on_host(steward->bell));
-    }
+    work(steward, false);
     pthread_mutex_unlock(&steward->mutex);
 }

@@ -1,6 +1,6 @@
 /* One thread for each device, for the work that needs the driver and that no call should wait for:
  * mapping the buffers that peers lend, asking whether the GPU still runs, and clearing up after
- * closed engines. It sleeps until its bell rings. */
+ * closed engines. It looks a few times a second, and when its bell rings. */
 #ifndef PLAIT_ENGINE_CUDA_STEWARD_H
 #define PLAIT_ENGINE_CUDA_STEWARD_H
 

@@ -64,7 +64,7 @@ static plait_status add_slab(const plait_cuda_device *device, plait_cuda_medium 
         made->vacant = UINT64_MAX >> (MOST_PLOTS - plots);
         return PLAIT_OK;
     }
-    size_t units = (size_t)PLAIT_CUDA_POOL_WORDS * PLAIT_CUDA_UNITS_PER_WORD;
+    size_t units = (size_t)PLAIT_CUDA_POOL_UNITS;
     PLAIT_TRY(plait_cuda_region_make(device, medium, units * plait_cuda_unit_bytes(medium),
                                      &made->region));
     const uint32_t bitmap[PLAIT_CUDA_POOL_WORDS] = {1};

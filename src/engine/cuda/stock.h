@@ -8,9 +8,6 @@
 
 #include "engine/cuda/region.h"
 
-/* The first word of a pool's bitmap covers the bitmap itself, so claims start at the second. */
-#define PLAIT_CUDA_POOL_WORDS 33U
-
 static inline uint32_t plait_cuda_unit_bytes(plait_cuda_medium medium)
 {
     return (medium == PLAIT_CUDA_ON_GPU ? 64 : 16) * PLAIT_KIB;

@@ -42,7 +42,7 @@ static company company_of(const plait_cuda_seat *own, const plait_cuda_seat *sea
 plait_cuda_survey plait_cuda_survey_of(const plait_cuda_seat *seats, int size,
                                        const plait_settings *settings)
 {
-    plait_cuda_survey survey = {.side_by_side = 1, .per_context = 1};
+    plait_cuda_survey survey = {.side_by_side = 1, .per_context = 1, .cached_bytes = SIZE_MAX};
     bool time_sliced = false;
     bool shared = false;
     size_t fitting = PLAIT_CUDA_MAX_STRANDS;
@@ -50,8 +50,10 @@ plait_cuda_survey plait_cuda_survey_of(const plait_cuda_seat *seats, int size,
         company near = company_of(&seats[rank], seats, size);
         time_sliced |= near.side_by_side < near.on_gpu;
         shared |= near.on_gpu > 1;
+        survey.one_gpu = near.on_gpu == (unsigned)size;
         survey.side_by_side = plait_max(survey.side_by_side, near.side_by_side);
         survey.per_context = plait_max(survey.per_context, near.in_context);
+        survey.cached_bytes = plait_min(survey.cached_bytes, seats[rank].cache_bytes / 3 * 2);
         size_t room = (size_t)seats[rank].multiprocessors * PLAIT_CUDA_BLOCKS_PER_MULTIPROCESSOR;
         fitting = plait_min(fitting, room / plait_max(near.side_by_side, 1));
     }

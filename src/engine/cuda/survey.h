@@ -9,15 +9,18 @@ typedef struct plait_cuda_seat {
     char uuid[16];
     uint64_t process_id;
     uint64_t context_id;
+    uint64_t cache_bytes;
     uint32_t multiprocessors;
     uint32_t under_mps;
 } plait_cuda_seat;
 
 typedef struct plait_cuda_survey {
     bool streams_wait;     /* Rather than kernels. */
+    bool one_gpu;          /* All ranks share it. */
     unsigned side_by_side; /* The most ranks whose kernels run at once on one GPU. */
     unsigned per_context;  /* The most ranks in one context, which so share a pool. */
     unsigned blocks;       /* The most that a rank's launch takes. */
+    size_t cached_bytes;   /* So much scratch stays in a GPU's cache while buffers pass through. */
 } plait_cuda_survey;
 
 bool plait_cuda_same_gpu(const plait_cuda_seat *a, const plait_cuda_seat *b);

@@ -6,10 +6,7 @@
 #include "engine/cuda/loans.h"
 
 /* A strand is worth its block if it has this much to stage. */
-#define STRAND_BYTES (8 * PLAIT_KIB)
-
-/* The scratch of all the calls on a GPU stays in its cache if it is no larger than this. */
-#define CACHED_BYTES (16 * PLAIT_MIB)
+#define STRAND_BYTES (16 * PLAIT_KIB)
 
 /* No rank knows how long an alltoallv's longest block is, so all plan for this. */
 #define ALLTOALLV_BLOCK_BYTES (4 * PLAIT_MIB)
@@ -24,9 +21,9 @@ static size_t one_shot_limit(const plait_cuda *engine)
         size_t max_bytes;
         size_t max_bytes_time_sliced; /* A second hop then costs a turn of every rank. */
     } rules[] = {
-        {2, 1 * PLAIT_MIB, SIZE_MAX},
-        {4, 256 * PLAIT_KIB, SIZE_MAX},
-        {8, 128 * PLAIT_KIB, 32 * PLAIT_MIB},
+        {2, 8 * PLAIT_MIB, SIZE_MAX},
+        {4, 1 * PLAIT_MIB, SIZE_MAX},
+        {8, 256 * PLAIT_KIB, 32 * PLAIT_MIB},
         {PLAIT_CUDA_MAX_RANKS, 32 * PLAIT_KIB, 8 * PLAIT_MIB},
     };
     if (engine->algo != PLAIT_ALGO_AUTO) {
@@ -105,7 +102,7 @@ static size_t unit_budget(const plait_cuda *engine, size_t strands)
 {
     size_t units = POOL_UNITS / engine->survey.per_context;
     if (!engine->survey.streams_wait) {
-        size_t cached_bytes = CACHED_BYTES / engine->survey.side_by_side;
+        size_t cached_bytes = engine->survey.cached_bytes / engine->survey.side_by_side;
         units = plait_min(units, cached_bytes / plait_cuda_unit_bytes(engine->medium));
     }
     return plait_min(units / strands, PLAIT_CUDA_UNITS_PER_WORD);

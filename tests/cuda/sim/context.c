@@ -7,6 +7,7 @@
 
 #define MPS_ATTRIBUTE 133
 #define STACK_DEPTH 8
+#define CACHE_BYTES (3 << 20)
 
 static char only_context;
 static _Thread_local CUcontext stack[STACK_DEPTH];
@@ -68,6 +69,8 @@ CUresult cuDeviceGetAttribute(int *pi, CUdevice_attribute attrib, CUdevice dev)
         *pi = SIM_MULTIPROCESSORS;
     } else if (attrib == CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED) {
         *pi = 1;
+    } else if (attrib == CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE) {
+        *pi = CACHE_BYTES;
     } else if ((int)attrib == MPS_ATTRIBUTE) {
         *pi = sim_is("mps");
     } else {
@@ -145,4 +148,10 @@ CUresult cuModuleGetFunction(CUfunction *hfunc, CUmodule hmod, const char *name)
         }
     }
     return CUDA_ERROR_NOT_FOUND;
+}
+
+CUresult cuFuncGetAttribute(int *pi, CUfunction_attribute attrib, CUfunction hfunc)
+{
+    *pi = 0;
+    return attrib == CU_FUNC_ATTRIBUTE_PTX_VERSION ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }

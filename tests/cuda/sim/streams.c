@@ -221,6 +221,11 @@ CUresult cuMemcpyHtoDAsync(CUdeviceptr dstDevice, const void *srcHost, size_t By
     return cuMemcpyAsync(dstDevice, (CUdeviceptr)srcHost, ByteCount, hStream);
 }
 
+CUresult cuMemcpyDtoHAsync(void *dstHost, CUdeviceptr srcDevice, size_t ByteCount, CUstream hStream)
+{
+    return cuMemcpyAsync((CUdeviceptr)dstHost, srcDevice, ByteCount, hStream);
+}
+
 static void run_fill(const sim_operation *fill)
 {
     memset(fill->to, fill->data[0], fill->amount);
@@ -238,18 +243,16 @@ static void run_launch(const sim_operation *launch)
 }
 
 /* More blocks than fit at once could wait for each other on a GPU, so they are refused. */
-CUresult cuLaunchKernel(CUfunction f, unsigned gridDimX, unsigned gridDimY, unsigned gridDimZ,
-                        unsigned blockDimX, unsigned blockDimY, unsigned blockDimZ,
-                        unsigned sharedMemBytes, CUstream hStream, void **kernelParams,
-                        void **extra)
+CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction f, void **kernelParams,
+                          void **extra)
 {
     const sim_kernel *kernel = (const sim_kernel *)f;
-    if (gridDimX == 0 || gridDimX > 2 * SIM_MULTIPROCESSORS) {
+    if (config->gridDimX == 0 || config->gridDimX > 2 * SIM_MULTIPROCESSORS) {
         return CUDA_ERROR_INVALID_VALUE;
     }
     sim_operation launch = {.run = run_launch,
                             .from = kernel,
-                            .amount = gridDimX,
+                            .amount = config->gridDimX,
                             .data_bytes = kernel->argument_bytes};
-    return sim_submit(hStream, &launch, kernelParams[0]);
+    return sim_submit(config->hStream, &launch, kernelParams[0]);
 }

@@ -38,7 +38,7 @@ DEVICE void reach(uint64_t barrier)
             int gate = plait_cuda_gate_index(block.lane.index, member);
             store_relaxed<uint8_t>(&own_board()->gates[gate].bytes.reached[(barrier + 1) % 2], 0);
         }
-        store_release(&outbox(member)->flag, barrier);
+        store_release(&outbox(member)->flag, barrier, block.lane.on_one_gpu);
         if (minds_gates()) {
             auto *board = reinterpret_cast<plait_cuda_board *>(block.contacts[member].board);
             int gate = plait_cuda_gate_index(block.lane.peer_index, block.lane.member);
@@ -58,11 +58,11 @@ DEVICE bool poll(uint64_t barrier, unsigned tries)
             continue;
         }
         const uint64_t *word = &inbox(member)->flag;
-        uint64_t flag = load_acquire(word);
+        uint64_t flag = load_acquire(word, block.lane.on_one_gpu);
         NOT_UNROLLED
         for (unsigned i = 1; i < tries && flag < barrier; i++) {
             between_polls();
-            flag = load_acquire(word);
+            flag = load_acquire(word, block.lane.on_one_gpu);
         }
         if (flag < barrier || flag == PLAIT_CUDA_REVOKED) {
             uint32_t *ranks = flag < barrier ? &block.absent_ranks : &block.revoked_ranks;
@@ -105,6 +105,11 @@ DEVICE_APART outcome judge(patience limit)
     }
     if (load_acquire(&own_board()->failed) != 0) {
         mark_failed();
+        return outcome::FAILED;
+    }
+    uint32_t killed = load_acquire(&own_board()->killed_ranks);
+    if (killed != 0) {
+        report(PLAIT_CUDA_PEER_LEFT, killed, block.lane.member);
         return outcome::FAILED;
     }
     if (waited_ns > block.task.timeout_ns) {

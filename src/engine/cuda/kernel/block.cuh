@@ -91,6 +91,12 @@ DEVICE uint32_t leaders(uint32_t value)
     NOT_UNROLLED               \
     for (int index = (int)thread_index(); index < (int)(count); index += (int)thread_count())
 
+/* The same, starting with the last thread. */
+#define FOR_EACH_FROM_LAST(index, count)                                               \
+    NOT_UNROLLED                                                                       \
+    for (int index = (int)(thread_count() - 1 - thread_index()); index < (int)(count); \
+         index += (int)thread_count())
+
 DEVICE bool is_transfer()
 {
     return block.lane.index != PLAIT_CUDA_COLLECTIVE_LANE;

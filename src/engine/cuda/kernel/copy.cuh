@@ -113,6 +113,7 @@ DEVICE void copy_ragged(const piece &work)
     }
 }
 
+template <bool ALIGNED>
 DEVICE void copy_piece(const copy_plan &copy, const chunk &part, size_t offset)
 {
     size_t bytes = bytes_in_chunk(copy.bytes, part);
@@ -126,25 +127,26 @@ DEVICE void copy_piece(const copy_plan &copy, const chunk &part, size_t offset)
         (unsigned)plait_min(bytes - offset, PIECE_BYTES),
         is_scratch(copy.from),
     };
-    if (is_aligned(work.from, PACK_BYTES) && is_aligned(work.kept, PACK_BYTES) &&
-        work.bytes % PACK_BYTES == 0) {
+    if (ALIGNED || (is_aligned(work.from, PACK_BYTES) && is_aligned(work.kept, PACK_BYTES) &&
+                    work.bytes % PACK_BYTES == 0)) {
         copy_aligned(work);
     } else {
         copy_ragged(work);
     }
 }
 
-/* The pieces of all the step's moves go round the warps, so that short moves run side by side.
- * `turn` is the number of this warp's next piece, and carries over into the next step. */
-DEVICE void copy_step(const step_plan &step, const chunk &part, unsigned &turn)
+/* The pieces of a step's moves go round the warps, so that short moves run side by side. `turn` is
+ * the number of this warp's next piece, and carries over into the next step. */
+template <bool ALIGNED>
+DEVICE void copy_pieces(int first_copy, unsigned moves, size_t longest_bytes, const chunk &part,
+                        unsigned &turn)
 {
-    unsigned moves = (unsigned)step.copy_count;
-    size_t longest = bytes_in_chunk(block.longest_share_bytes, part);
-    unsigned pieces = moves * (unsigned)plait_divide_up(longest, PIECE_BYTES);
+    unsigned pieces =
+        moves * (unsigned)plait_divide_up(bytes_in_chunk(longest_bytes, part), PIECE_BYTES);
     NOT_UNROLLED
     for (; turn < pieces; turn += thread_count() / WARP_THREADS) {
-        const copy_plan &copy = block.copies[step.first_copy + (int)(turn % moves)];
-        copy_piece(copy, part, (size_t)(turn / moves) * PIECE_BYTES);
+        const copy_plan &copy = block.copies[first_copy + (int)(turn % moves)];
+        copy_piece<ALIGNED>(copy, part, (size_t)(turn / moves) * PIECE_BYTES);
     }
     turn -= pieces;
 }

@@ -2,19 +2,19 @@
  *
  * Blocks take their strands in the order (task, strand). The least unfinished pair is then at the
  * front on every member, so members need not agree on how many blocks they use. */
-#include "engine/cuda/kernel/strand.cuh"
+#include "engine/cuda/kernel/sprint.cuh"
 
 /* What a block adds to its lane's count of departures. */
 constexpr uint32_t DEPARTED = 1;
 constexpr uint32_t LEFT_WORK = 1 << 10;
 constexpr uint32_t MET_FAILURE = 1 << 20;
 
-template <typename T> DEVICE void fetch(T &to, const char *from)
+template <typename T> DEVICE void fetch(T &to, const T &from)
 {
     FOR_EACH(index, sizeof(T) / sizeof(uint64_t))
     {
-        memcpy(reinterpret_cast<char *>(&to) + index * sizeof(uint64_t),
-               __builtin_assume_aligned(from + index * sizeof(uint64_t), 8), sizeof(uint64_t));
+        uint64_t word = reinterpret_cast<const uint64_t *>(&from)[index];
+        memcpy(reinterpret_cast<char *>(&to) + index * sizeof word, &word, sizeof word);
     }
 }
 
@@ -26,15 +26,15 @@ DEVICE void join_lane(const char *orders)
     while (block_index() >= (unsigned)lanes[index].first_block + lanes[index].blocks) {
         index++;
     }
-    fetch(block.lane, reinterpret_cast<const char *>(&lanes[index]));
+    fetch(block.lane, lanes[index]);
     if (is_leader()) {
         block.orders = orders;
         block.grace_ends_ns = 0;
     }
     sync_block();
     /* The last threads, since the leader has a trip to memory of its own to make. */
-    for (int member = (int)(thread_count() - 1 - thread_index()); member < block.lane.members;
-         member += (int)thread_count()) {
+    FOR_EACH_FROM_LAST(member, block.lane.members)
+    {
         block.contacts[member] = own_page()->contacts[rank_of(member)];
     }
 }
@@ -47,7 +47,7 @@ DEVICE uint32_t position_of(unsigned task, unsigned strand)
 
 /* Runs this block's own strands, or when it `sweeps`, those that any block left. Returns what to
  * add to the departures. After a failure it still visits every strand, to abandon it. */
-DEVICE uint32_t run_tasks(const char *orders, bool sweeps)
+DEVICE_APART uint32_t run_tasks(const char *orders, bool resumes, bool sweeps)
 {
     const auto *head = reinterpret_cast<const plait_cuda_orders *>(orders);
     const auto *tasks = reinterpret_cast<const plait_cuda_task *>(orders + block.lane.tasks_at);
@@ -64,13 +64,13 @@ DEVICE uint32_t run_tasks(const char *orders, bool sweeps)
             if (sweeps && (left_at == 0 || position < left_at)) {
                 continue;
             }
-            fetch(block.task, reinterpret_cast<const char *>(&tasks[task]));
+            fetch(block.task, tasks[task]);
             if (is_leader()) {
                 block.task_index = task;
                 block.strand = strand;
             }
             sync_block();
-            outcome result = run_strand(head->resumes || position == left_at, limit);
+            outcome result = run_strand(resumes || position == left_at, limit);
             sync_block();
             if (result == outcome::FAILED) {
                 departure |= MET_FAILURE;
@@ -85,67 +85,108 @@ DEVICE uint32_t run_tasks(const char *orders, bool sweeps)
     return departure;
 }
 
-/* For the leader. Returns the sum of all departures to the lane's last block, and 0 to others. */
-DEVICE uint32_t depart(uint32_t departure)
+DEVICE plait_cuda_page *page_of(const plait_cuda_lane_orders &lane)
 {
-    if (block.lane.blocks == 1) {
+    return reinterpret_cast<plait_cuda_page *>(lane.own.page);
+}
+
+/* For the leader. Returns the sum of all departures to the lane's last block, and 0 to others. */
+DEVICE uint32_t depart(const plait_cuda_lane_orders &lane, uint32_t departure)
+{
+    if (lane.blocks == 1) {
         return departure;
     }
-    uint32_t *count = &own_page()->departures[block.lane.index];
+    uint32_t *count = &page_of(lane)->departures[lane.index];
     fence_gpu();
     uint32_t all = atomic_add(count, departure) + departure;
-    if (all % LEFT_WORK != block.lane.blocks) {
+    if (all % LEFT_WORK != lane.blocks) {
         return 0;
     }
     store_relaxed(count, 0U);
-    fence_gpu();
     return all;
 }
 
-/* For the leader of the last block. */
-DEVICE void end_launch(bool failed, bool yields)
+/* For the leader of the last block. Whoever sees the number also sees what all blocks wrote. */
+DEVICE void end_launch(const plait_cuda_lane_orders &lane, bool tells_host)
 {
-    plait_cuda_lane_news &news = own_board()->lanes[block.lane.index];
-    if (failed) {
-        if (load_relaxed(&news.spoiled) == 0) {
-            store_relaxed(&news.spoiled, block.lane.number);
-        }
-        fence_system();
-        hold_stream();
-    }
-    if (yields) {
+    atomic_add(&page_of(lane)->calls[lane.index], (uint64_t)lane.task_count);
+    if (lane.number == 0) {
         return;
     }
-    atomic_add(&own_page()->calls[block.lane.index], (uint64_t)block.lane.task_count);
-    if (block.lane.number != 0) {
-        fence_gpu();
-        store_relaxed(&news.finished, block.lane.number);
+    fence_gpu();
+    store_relaxed(&page_of(lane)->finished[lane.index], lane.number);
+    if (tells_host) {
+        auto *board = reinterpret_cast<plait_cuda_board *>(lane.own.board);
+        store_relaxed(&board->lanes[lane.index].finished, lane.number);
     }
 }
 
-DEVICE void run_orders(const char *orders)
+/* For the leader of the last block. */
+DEVICE void end_failed_launch()
+{
+    plait_cuda_lane_news &news = own_board()->lanes[block.lane.index];
+    if (load_relaxed(&news.spoiled) == 0) {
+        store_relaxed(&news.spoiled, block.lane.number);
+    }
+    fence_system();
+    hold_stream();
+}
+
+/* For the last block, when others have left their strands. Returns what to add to the departures.
+ */
+DEVICE uint32_t sweep(const char *orders)
+{
+    fence_gpu();
+    sync_block();
+    uint32_t departure = run_tasks(orders, false, true);
+    sync_block();
+    FOR_EACH(index, block.lane.blocks)
+    {
+        saved_state((unsigned)index)->left_at = 0;
+    }
+    sync_block();
+    return departure & MET_FAILURE;
+}
+
+/* `resumes`: this block's strands have been begun. `all` is 0, unless this block has departed
+ * already and was the last. */
+DEVICE void run_orders(const char *orders, bool resumes, uint32_t all)
 {
     join_lane(orders);
-    uint32_t all = 0;
-    bool sweeps = false;
-    do {
-        uint32_t departure = run_tasks(orders, sweeps);
-        if (sweeps) {
-            all |= departure & MET_FAILURE;
-            sync_block();
-            FOR_EACH(index, block.lane.blocks)
-            {
-                saved_state((unsigned)index)->left_at = 0;
-            }
-            sync_block();
-            break;
-        }
-        all = leaders(is_leader() ? depart(departure) : 0);
-        sweeps = all % MET_FAILURE >= LEFT_WORK;
-    } while (sweeps);
-    if (all != 0 && is_leader()) {
-        end_launch(all >= MET_FAILURE, reinterpret_cast<const plait_cuda_orders *>(orders)->yields);
+    wait_for_previous_kernel();
+    if (all == 0) {
+        uint32_t departure = run_tasks(orders, resumes, false);
+        all = leaders(is_leader() ? depart(block.lane, departure) : 0);
     }
+    if (all % MET_FAILURE >= LEFT_WORK) {
+        all |= sweep(orders);
+    }
+    if (all == 0 || !is_leader()) {
+        return;
+    }
+    bool failed = all >= MET_FAILURE;
+    if (failed) {
+        end_failed_launch();
+    }
+    if (!reinterpret_cast<const plait_cuda_orders *>(orders)->yields) {
+        end_launch(block.lane, failed || block.lane.tells_host);
+    }
+}
+
+/* Returns what is left for run_orders(): 0, or the departures if other blocks have left work or
+ * met a failure. */
+DEVICE uint32_t end_sprint(const plait_cuda_lane_orders &lane)
+{
+    sync_block();
+    if (is_leader()) {
+        uint32_t all = depart(lane, DEPARTED);
+        if (all == lane.blocks) {
+            end_launch(lane, lane.tells_host);
+        }
+        block.decision = all >= LEFT_WORK ? all : 0;
+    }
+    sync_block();
+    return block.decision;
 }
 
 template <unsigned BYTES> struct alignas(16) orders_of {
@@ -155,11 +196,22 @@ template <unsigned BYTES> struct alignas(16) orders_of {
 KERNEL(PLAIT_CUDA_THREADS, PLAIT_CUDA_BLOCKS_PER_MULTIPROCESSOR)
 void plait_small_orders(KERNEL_ARGUMENT orders_of<PLAIT_CUDA_SMALL_ORDERS> orders)
 {
-    run_orders(orders.bytes);
+    static_assert(sizeof(plait_cuda_one_call) <= sizeof orders);
+    const auto &call = *reinterpret_cast<const plait_cuda_one_call *>(orders.bytes);
+    bool resumes = call.head.resumes;
+    uint32_t all = 0;
+    if (call.head.sprints) {
+        sprint_end end = sprint(call);
+        resumes = end == sprint_end::SUSPENDED;
+        if (end == sprint_end::DONE && (all = end_sprint(call.lane)) == 0) {
+            return;
+        }
+    }
+    run_orders(orders.bytes, resumes, all);
 }
 
 KERNEL(PLAIT_CUDA_THREADS, PLAIT_CUDA_BLOCKS_PER_MULTIPROCESSOR)
 void plait_large_orders(KERNEL_ARGUMENT orders_of<PLAIT_CUDA_LARGE_ORDERS> orders)
 {
-    run_orders(orders.bytes);
+    run_orders(orders.bytes, reinterpret_cast<const plait_cuda_orders *>(orders.bytes)->resumes, 0);
 }

@@ -2,7 +2,7 @@
  * with any number of threads, so tests/cuda/sim can run them on a CPU by replacing this file. */
 #pragma once
 
-#include <stdint.h>
+#include "engine/cuda/orders.h"
 
 #define DEVICE static __device__ __forceinline__
 #define DEVICE_APART static __device__ __noinline__
@@ -17,6 +17,9 @@ constexpr unsigned WARP_THREADS = 32;
 /* How often to look at a flag before looking at the clock and the board: about 100 us. */
 constexpr unsigned POLLS_AT_ONCE = 256;
 
+/* The same before a sprint gives up: long enough for the cost of that not to show. */
+constexpr unsigned SPRINT_POLLS = 4 * POLLS_AT_ONCE;
+
 /* What a thread loads or stores at once. */
 struct alignas(16) pack {
     uint32_t words[4];
@@ -29,7 +32,7 @@ DEVICE unsigned thread_index()
 
 DEVICE unsigned thread_count()
 {
-    return blockDim.x;
+    return PLAIT_CUDA_THREADS;
 }
 
 DEVICE unsigned block_index()
@@ -69,17 +72,32 @@ DEVICE void trap()
     __trap();
 }
 
-DEVICE int lowest_bit(uint32_t bits)
+/* A launch may start while the kernel before it on the stream still runs; see launch.c. Returns
+ * once that has ended and its writes are visible. */
+DEVICE void wait_for_previous_kernel()
 {
-    return __ffs((int)bits) - 1;
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
 }
 
-/* ---- Between GPUs and the host: system scope, also where ranks happen to share a GPU --------- */
+DEVICE void let_next_kernel_start()
+{
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
 
-DEVICE uint64_t load_acquire(const uint64_t *word)
+/* ---- Between GPUs and the host: system scope, unless both sides are on one GPU --------------- */
+
+DEVICE uint64_t load_acquire(const uint64_t *word, bool on_one_gpu = false)
 {
     uint64_t value;
-    asm volatile("ld.acquire.sys.global.u64 %0, [%1];" : "=l"(value) : "l"(word) : "memory");
+    if (on_one_gpu) {
+        asm volatile("ld.acquire.gpu.global.u64 %0, [%1];" : "=l"(value) : "l"(word) : "memory");
+    } else {
+        asm volatile("ld.acquire.sys.global.u64 %0, [%1];" : "=l"(value) : "l"(word) : "memory");
+    }
     return value;
 }
 
@@ -90,9 +108,13 @@ DEVICE uint32_t load_acquire(const uint32_t *word)
     return value;
 }
 
-DEVICE void store_release(uint64_t *word, uint64_t value)
+DEVICE void store_release(uint64_t *word, uint64_t value, bool on_one_gpu)
 {
-    asm volatile("st.release.sys.global.u64 [%0], %1;" ::"l"(word), "l"(value) : "memory");
+    if (on_one_gpu) {
+        asm volatile("st.release.gpu.global.u64 [%0], %1;" ::"l"(word), "l"(value) : "memory");
+    } else {
+        asm volatile("st.release.sys.global.u64 [%0], %1;" ::"l"(word), "l"(value) : "memory");
+    }
 }
 
 DEVICE void store_release(uint32_t *word, uint32_t value)

@@ -58,7 +58,9 @@ DEVICE share share_of(const terms &settled, const plait_move &move)
     plait_span out =
         move.keeps ? block_of(block.task.output, settled.algorithm, move.output_block) : none;
     size_t bytes = reads ? in.bytes : out.bytes;
-    size_t each = plait_cuda_share_bytes(bytes, block.task.strands);
+    size_t each = plait_algorithm_slices(settled.algorithm)
+                      ? block.longest_share_bytes
+                      : plait_cuda_share_bytes(bytes, block.task.strands);
     size_t offset = plait_min(each * block.strand, bytes);
     return share{offset, plait_min(each, bytes - offset),
                  reinterpret_cast<char *>(block.task.input.address + in.offset + offset),

@@ -180,15 +180,22 @@ DEVICE_APART void reduce_any(chunk part, size_t begin, size_t end)
     }
 }
 
-/* Sums the packs of a thread at `at` and every `stride` after it, with the loads of PACKS packs
- * from SOURCES members in flight. Only the first `packs` are there. */
+/* What a sum needs besides its places. */
+struct sum_shape {
+    int members;
+    int target_count;
+    plait_op op;
+};
+
+/* Sums a thread's PACKS packs of the piece, the first at `at`, with the loads from SOURCES members
+ * in flight together. Only those before `end` are there. */
 template <typename TOTALS, unsigned PACKS, int SOURCES>
-DEVICE void sum_packs(const chunk &part, size_t at, unsigned stride, unsigned packs)
+DEVICE void sum_piece(const sum_shape &shape, const chunk &part, size_t at, size_t end)
 {
-    int members = block.lane.members;
+    constexpr unsigned STRIDE = WARP_THREADS * PACK_BYTES;
     TOTALS all[PACKS] = {};
     NOT_UNROLLED
-    for (int first = 0; first < members; first += SOURCES) {
+    for (int first = 0; first < (PACKS > 1 ? SOURCES : shape.members); first += SOURCES) {
         pack values[SOURCES][PACKS];
         UNROLLED
         for (int s = 0; s < SOURCES; s++) {
@@ -196,8 +203,8 @@ DEVICE void sum_packs(const chunk &part, size_t at, unsigned stride, unsigned pa
             const char *from = read_address(source, part) + at;
             UNROLLED
             for (unsigned p = 0; p < PACKS; p++) {
-                bool there = first + s < members && p < packs;
-                values[s][p] = there ? load_pack(from + p * stride, is_scratch(source)) : pack{};
+                bool there = first + s < shape.members && at + p * STRIDE < end;
+                values[s][p] = there ? load_pack(from + p * STRIDE, is_scratch(source)) : pack{};
             }
         }
         UNROLLED
@@ -206,7 +213,7 @@ DEVICE void sum_packs(const chunk &part, size_t at, unsigned stride, unsigned pa
             for (unsigned p = 0; p < PACKS; p++) {
                 if (first + s == 0) {
                     all[p] = TOTALS::of(values[s][p]);
-                } else if (first + s < members) {
+                } else if (first + s < shape.members) {
                     TOTALS::template combine<PLAIT_SUM>(all[p], TOTALS::of(values[s][p]));
                 }
             }
@@ -215,84 +222,108 @@ DEVICE void sum_packs(const chunk &part, size_t at, unsigned stride, unsigned pa
     pack results[PACKS];
     UNROLLED
     for (unsigned p = 0; p < PACKS; p++) {
-        results[p] = TOTALS::finish(all[p], own_op(), members);
+        results[p] = TOTALS::finish(all[p], shape.op, shape.members);
     }
     NOT_UNROLLED
-    for (int i = 0; i < block.reduction.target_count; i++) {
+    for (int i = 0; i < shape.target_count; i++) {
         const place &target = block.reduction.targets[i];
         char *to = write_address(target, part) + at;
         UNROLLED
         for (unsigned p = 0; p < PACKS; p++) {
-            if (p < packs) {
-                store_pack(to + p * stride, is_scratch(target), results[p]);
+            if (at + p * STRIDE < end) {
+                store_pack(to + p * STRIDE, is_scratch(target), results[p]);
             }
         }
     }
 }
 
-/* `end` is a whole number of packs, and every place is aligned. */
+/* The pieces go round the warps as in copy_pieces(). With several PACKS there are no more members
+ * than SOURCES. */
 template <typename TOTALS, unsigned PACKS, int SOURCES>
-DEVICE_APART void sum_aligned(chunk part, size_t end)
+DEVICE void sum_pieces(const sum_shape &shape, const chunk &part, size_t bytes, unsigned &turn)
 {
-    unsigned stride = thread_count() * PACK_BYTES;
+    constexpr size_t BYTES = PACKS * WARP_THREADS * PACK_BYTES;
+    auto pieces = (unsigned)plait_divide_up(bytes, BYTES);
     NOT_UNROLLED
-    for (size_t at = thread_index() * PACK_BYTES; at < end; at += PACKS * stride) {
-        unsigned packs = 1;
-        UNROLLED
-        for (unsigned p = 1; p < PACKS; p++) {
-            packs += at + p * stride < end ? 1 : 0;
-        }
-        sum_packs<TOTALS, PACKS, SOURCES>(part, at, stride, packs);
+    for (; turn < pieces; turn += thread_count() / WARP_THREADS) {
+        sum_piece<TOTALS, PACKS, SOURCES>(shape, part, turn * BYTES + first_offset_in_piece(),
+                                          bytes);
+    }
+    turn -= pieces;
+}
+
+template <typename TOTALS>
+DEVICE void sum_as(const sum_shape &shape, const chunk &part, size_t bytes, unsigned &turn)
+{
+    if (shape.members <= 2) {
+        sum_pieces<TOTALS, 2, 2>(shape, part, bytes, turn);
+    } else {
+        sum_pieces<TOTALS, 1, 4>(shape, part, bytes, turn);
     }
 }
 
-template <plait_type TYPE, unsigned BYTES> DEVICE void reduce_often(const chunk &part, size_t bytes)
+/* For the calls of plait_cuda_is_usual_sum(). `bytes` are whole packs, and every place is aligned.
+ */
+DEVICE void sum_step(plait_type type, const sum_shape &shape, const chunk &part, size_t bytes,
+                     unsigned &turn)
 {
-    size_t done = 0;
-    if (block.reduction.aligned && (own_op() == PLAIT_SUM || own_op() == PLAIT_AVG)) {
-        done = bytes - bytes % PACK_BYTES;
-        if (block.lane.members == 2) {
-            sum_aligned<totals<TYPE, BYTES>, 2, 2>(part, done);
-        } else {
-            sum_aligned<totals<TYPE, BYTES>, 1, 4>(part, done);
-        }
-    }
-    if (done < bytes) {
-        reduce_any<TYPE, BYTES>(part, done, bytes);
+    if (type == PLAIT_FLOAT32) {
+        sum_as<totals<PLAIT_FLOAT32, 4>>(shape, part, bytes, turn);
+    } else if (type == PLAIT_BFLOAT16) {
+        sum_as<totals<PLAIT_BFLOAT16, 2>>(shape, part, bytes, turn);
+    } else {
+        sum_as<totals<PLAIT_FLOAT16, 2>>(shape, part, bytes, turn);
     }
 }
 
-DEVICE void reduce_step(const chunk &part)
+/* Returns the next turn. */
+DEVICE_APART unsigned sum_apart(chunk part, size_t bytes, unsigned turn)
 {
+    sum_shape shape = {block.lane.members, block.reduction.target_count, own_op()};
+    sum_step((plait_type)block.task.signature.type, shape, part, bytes, turn);
+    return turn;
+}
+
+DEVICE void reduce_step(const chunk &part, unsigned &turn)
+{
+    auto type = (plait_type)block.task.signature.type;
     size_t bytes = bytes_in_chunk(block.reduction.bytes, part);
-    switch ((plait_type)block.task.signature.type) {
+    size_t done = 0;
+    if (block.reduction.aligned && plait_cuda_is_usual_sum(type, own_op())) {
+        done = bytes - bytes % PACK_BYTES;
+        turn = sum_apart(part, done, turn);
+    }
+    if (done == bytes) {
+        return;
+    }
+    switch (type) {
     case PLAIT_INT8:
-        return reduce_any<PLAIT_INT8, 1>(part, 0, bytes);
+        return reduce_any<PLAIT_INT8, 1>(part, done, bytes);
     case PLAIT_UINT8:
-        return reduce_any<PLAIT_UINT8, 1>(part, 0, bytes);
+        return reduce_any<PLAIT_UINT8, 1>(part, done, bytes);
     case PLAIT_INT16:
-        return reduce_any<PLAIT_INT16, 2>(part, 0, bytes);
+        return reduce_any<PLAIT_INT16, 2>(part, done, bytes);
     case PLAIT_UINT16:
-        return reduce_any<PLAIT_UINT16, 2>(part, 0, bytes);
+        return reduce_any<PLAIT_UINT16, 2>(part, done, bytes);
     case PLAIT_INT32:
-        return reduce_any<PLAIT_INT32, 4>(part, 0, bytes);
+        return reduce_any<PLAIT_INT32, 4>(part, done, bytes);
     case PLAIT_UINT32:
-        return reduce_any<PLAIT_UINT32, 4>(part, 0, bytes);
+        return reduce_any<PLAIT_UINT32, 4>(part, done, bytes);
     case PLAIT_INT64:
-        return reduce_any<PLAIT_INT64, 8>(part, 0, bytes);
+        return reduce_any<PLAIT_INT64, 8>(part, done, bytes);
     case PLAIT_UINT64:
-        return reduce_any<PLAIT_UINT64, 8>(part, 0, bytes);
+        return reduce_any<PLAIT_UINT64, 8>(part, done, bytes);
     case PLAIT_FLOAT8_E4M3:
-        return reduce_any<PLAIT_FLOAT8_E4M3, 1>(part, 0, bytes);
+        return reduce_any<PLAIT_FLOAT8_E4M3, 1>(part, done, bytes);
     case PLAIT_FLOAT8_E5M2:
-        return reduce_any<PLAIT_FLOAT8_E5M2, 1>(part, 0, bytes);
+        return reduce_any<PLAIT_FLOAT8_E5M2, 1>(part, done, bytes);
     case PLAIT_FLOAT16:
-        return reduce_often<PLAIT_FLOAT16, 2>(part, bytes);
+        return reduce_any<PLAIT_FLOAT16, 2>(part, done, bytes);
     case PLAIT_BFLOAT16:
-        return reduce_often<PLAIT_BFLOAT16, 2>(part, bytes);
+        return reduce_any<PLAIT_BFLOAT16, 2>(part, done, bytes);
     case PLAIT_FLOAT32:
-        return reduce_often<PLAIT_FLOAT32, 4>(part, bytes);
+        return reduce_any<PLAIT_FLOAT32, 4>(part, done, bytes);
     case PLAIT_FLOAT64:
-        return reduce_any<PLAIT_FLOAT64, 8>(part, 0, bytes);
+        return reduce_any<PLAIT_FLOAT64, 8>(part, done, bytes);
     }
 }

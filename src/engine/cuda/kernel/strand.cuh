@@ -85,7 +85,7 @@ DEVICE outcome begin()
     if (!failed && (tally & TALLY_RUNNING) == 0) {
         return outcome::UNDECIDED;
     }
-    release_scratch(state.scratch);
+    release_scratch(block.lane, state.scratch);
     if (!failed) {
         report(PLAIT_CUDA_OVERLAP, 0, block.lane.member);
     }
@@ -107,16 +107,23 @@ DEVICE outcome resume()
     return outcome::UNDECIDED;
 }
 
+DEVICE void save_strand(plait_cuda_strand &saved, const progress &now, uint32_t cell_bytes,
+                        const plait_cuda_scratch &scratch, uint64_t waiting_since_ns)
+{
+    saved.tally = tally_of(now) | TALLY_RUNNING;
+    saved.round = now.round;
+    saved.waiting_since_ns = waiting_since_ns;
+    saved.phase = now.waits_at;
+    saved.cell_bytes = cell_bytes;
+    saved.scratch = scratch;
+}
+
 /* For the leader. */
 DEVICE void suspend(const progress &now)
 {
-    plait_cuda_strand *saved = saved_state(block.strand);
-    saved->tally = tally_of(now) | TALLY_RUNNING;
-    saved->round = now.round;
-    saved->waiting_since_ns = block.state.waiting_since_ns;
-    saved->phase = now.waits_at;
-    saved->cell_bytes = block.state.cell_bytes;
-    saved->scratch = block.state.scratch;
+    const plait_cuda_strand &state = block.state;
+    save_strand(*saved_state(block.strand), now, state.cell_bytes, state.scratch,
+                state.waiting_since_ns);
     if (minds_gates()) {
         plait_cuda_lane_news &news = own_board()->lanes[block.lane.index];
         store_relaxed(&news.parked_timeout_ns, block.task.timeout_ns);
@@ -131,7 +138,7 @@ DEVICE void abandon(const progress &now)
         if (block.state.cell_bytes == PLAIT_CUDA_DIRECT) {
             outwait_writers(now.waits_at == CLOSING ? now.barrier - 1 : now.barrier);
         }
-        release_scratch(block.state.scratch);
+        release_scratch(block.lane, block.state.scratch);
     }
 }
 
@@ -150,9 +157,10 @@ DEVICE void run_round(const progress &now)
         size_t offset = (now.round - (uint64_t)step.stage) * now.cell_bytes;
         chunk part = {offset, cell_bytes, (uint32_t)now.barrier % 2};
         if (step.reduces) {
-            reduce_step(part);
-        } else {
-            copy_step(step, part, turn);
+            reduce_step(part, turn);
+        } else if (step.copy_count > 0) {
+            copy_pieces<false>(step.first_copy, (unsigned)step.copy_count,
+                               block.longest_share_bytes, part, turn);
         }
     }
 }
@@ -187,6 +195,7 @@ DEVICE void plan_rounds(progress &now, uint64_t longest_bytes)
     if (is_leader()) {
         block.longest_share_bytes = share_bytes;
     }
+    sync_block();
     now.rounds = is_direct(settled)
                      ? 2
                      : plait_cuda_round_count(settled.algorithm, share_bytes, settled.cell_bytes);
@@ -311,7 +320,7 @@ DEVICE outcome run_strand(bool resumes, patience limit)
     } else if (is_leader() && result == outcome::SUSPENDED) {
         suspend(now);
     } else if (is_leader()) {
-        release_scratch(block.state.scratch);
+        release_scratch(block.lane, block.state.scratch);
         saved_state(block.strand)->tally = tally_of(now);
     }
     return result;

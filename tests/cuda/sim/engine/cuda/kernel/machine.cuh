@@ -20,6 +20,9 @@
 constexpr unsigned WARP_THREADS = 1;
 constexpr unsigned POLLS_AT_ONCE = 8;
 
+/* Few enough that sprints give up at every kind of barrier, and enough that some finish. */
+constexpr unsigned SPRINT_POLLS = 3;
+
 struct alignas(16) pack {
     uint32_t words[4];
 };
@@ -70,7 +73,15 @@ DEVICE void trap()
     sim_trap();
 }
 
-DEVICE uint64_t load_acquire(const uint64_t *word)
+DEVICE void wait_for_previous_kernel()
+{
+}
+
+DEVICE void let_next_kernel_start()
+{
+}
+
+DEVICE uint64_t load_acquire(const uint64_t *word, bool = false)
 {
     return __atomic_load_n(word, __ATOMIC_SEQ_CST);
 }
@@ -91,7 +102,7 @@ template <typename T> DEVICE void store_relaxed(T *word, T value)
     __atomic_store_n(word, value, __ATOMIC_SEQ_CST);
 }
 
-template <typename T> DEVICE void store_release(T *word, T value)
+template <typename T> DEVICE void store_release(T *word, T value, bool = false)
 {
     __atomic_store_n(word, value, __ATOMIC_SEQ_CST);
 }
