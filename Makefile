@@ -15,8 +15,8 @@ CTEST = ctest --output-on-failure --no-tests=error $(CTEST_ARGS)
 
 # Ninja already uses every core, and the tests need the cores to themselves.
 .NOTPARALLEL:
-.PHONY: all demo test test-plain test-asan test-tsan test-gpu configure-tests lint format bench \
-        venv install clean help
+.PHONY: all demo test test-plain test-asan test-tsan test-slow test-gpu configure-tests lint \
+        format bench venv install clean help
 
 all: ## Build the library and the command
 	@scripts/require.sh build
@@ -35,7 +35,8 @@ configure-tests:
 
 test-plain: configure-tests ## Only in the optimised build
 	@cmake --build $(BUILD)
-	@$(CTEST) --test-dir $(BUILD) --label-exclude gpu
+	@$(CTEST) --test-dir $(BUILD) --label-exclude 'gpu|slow'
+	@python3 -B tests/bed --layout 0 true || [ $$? = 77 ] # Says why, if its tests were skipped.
 
 test-asan: SANITIZE = address,undefined
 test-asan: ## Only under AddressSanitizer and UndefinedBehaviorSanitizer
@@ -45,7 +46,12 @@ test-asan test-tsan: test-%:
 	@scripts/require.sh build test
 	@$(CONFIGURE) -B $(BUILD)/$* -DPLAIT_WITH_CUDA=OFF -DPLAIT_SANITIZE=$(SANITIZE)
 	@cmake --build $(BUILD)/$*
-	@scripts/sanitized.sh $(CTEST) --test-dir $(BUILD)/$* --label-exclude 'gpu|heavy'
+	@scripts/sanitized.sh $(CTEST) --test-dir $(BUILD)/$* --label-exclude 'gpu|heavy|slow'
+
+test-slow: configure-tests ## Run the tests that take too long for `make test`
+	@scripts/require.sh slow
+	@cmake --build $(BUILD)
+	@$(CTEST) --test-dir $(BUILD) --label-regex slow --label-exclude gpu
 
 test-gpu: configure-tests ## Run the tests that need a GPU
 	@cmake --build $(BUILD)

@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
 # Usage: require.sh GROUP...
 #
-# Installs what the groups (build, test, lint, venv) need and this machine lacks. It looks for the
-# tool, not for its package, so one installed another way counts.
+# Installs what the groups (build, test, slow, lint, venv) need and this machine lacks. It looks for
+# the tool, not for its package, so one installed another way counts.
 set -euo pipefail
 
 missing=()
@@ -21,6 +21,10 @@ compiles_cxx() {
     echo '#include <cstdio>' | "${CXX:-c++}" -x c++ -fsyntax-only -
 }
 
+has_admin_tool() {
+    PATH=$PATH:/usr/sbin:/sbin command -v "$1"
+}
+
 need_build() {
     # shellcheck disable=SC2086 # CC may be a command with arguments.
     need build-essential links_with ${CC:-cc}
@@ -37,11 +41,21 @@ need_test() {
     need g++ compiles_cxx
     need libcmocka-dev pkg-config --exists cmocka
     need python3 command -v python3
+    need util-linux command -v unshare
+    need iproute2 has_admin_tool tc
+    need nftables has_admin_tool nft
+    need vde-switch command -v vde_switch
+    need vde-wirefilter command -v wirefilter
     if [[ $(uname -m) == x86_64 ]]; then
         need qemu-user command -v qemu-aarch64
         need gcc-aarch64-linux-gnu command -v aarch64-linux-gnu-gcc
         need libc6-dev-arm64-cross links_with aarch64-linux-gnu-gcc -static
     fi
+}
+
+need_slow() {
+    need slurm-wlm has_admin_tool slurmctld
+    need munge has_admin_tool munged
 }
 
 need_lint() {

@@ -6,6 +6,7 @@ pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
 # A cmocka program; NAME is both its target and its test. Labels keep a test out of some runs:
 #   gpu    needs a GPU, so only `make test-gpu` runs it
 #   heavy  is too slow or too large for the sanitizers
+#   slow   takes too long for `make test`, so only `make test-slow` runs it
 function(plait_add_test name)
     cmake_parse_arguments(TEST "" "TIMEOUT" "SOURCES;USES;LABELS" ${ARGN})
     if(NOT TEST_TIMEOUT)
@@ -19,7 +20,23 @@ function(plait_add_test name)
     set_tests_properties(${name} PROPERTIES TIMEOUT ${TEST_TIMEOUT} LABELS "${TEST_LABELS}")
 endfunction()
 
-foreach(part support unit algo reduce conformance faults cuda cli install scripts)
+# plait_add_bed_test(NAME COMMAND script.py [ARGUMENT...] [LABELS ...] [TIMEOUT seconds])
+#
+# A Python program of the calling folder that imports tests/bed. It is skipped if it cannot make
+# namespaces.
+function(plait_add_bed_test name)
+    cmake_parse_arguments(TEST "" "TIMEOUT" "COMMAND;LABELS" ${ARGN})
+    if(NOT TEST_TIMEOUT)
+        set(TEST_TIMEOUT 300)
+    endif()
+    add_test(NAME ${name} COMMAND python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/${TEST_COMMAND})
+    set_tests_properties(${name} PROPERTIES
+        TIMEOUT ${TEST_TIMEOUT} LABELS "bed;${TEST_LABELS}" SKIP_RETURN_CODE 77
+        ENVIRONMENT "BUILD_UNDER_TEST=${PROJECT_BINARY_DIR};PYTHONPATH=${PROJECT_SOURCE_DIR}/tests")
+endfunction()
+
+foreach(part support unit algo reduce bed tcp start conformance faults hosts cuda cli install
+             scripts)
     if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${part}/CMakeLists.txt)
         add_subdirectory(${part})
     endif()
