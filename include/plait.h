@@ -10,11 +10,12 @@
  * buffers returns once it is ordered on the stream, and can be captured in a CUDA graph. Either
  * kind can hand back a request instead; see plait_options.
  *
- * Errors. Functions return a plait_status and leave the reason in plait_last_error(). A call
- * refused for its arguments has no effect. Any other error *fails the communicator* on every rank:
- * its pending and later calls return the same error, their output is undefined, and what is left to
- * do is plait_comm_destroy(). A rank that only sends in a call may return before a fault is known,
- * and learns of it at a later call. The library never exits and installs no signal handler.
+ * Errors. Functions return a plait_status and leave the reason in plait_last_error(). A call that
+ * is refused, for its arguments or for want of the memory or the thread to start it, has no effect.
+ * Any other error *fails the communicator* on every rank: its pending and later calls return the
+ * same error, their output is undefined, and what is left to do is plait_comm_destroy(). A rank
+ * that only sends in a call may return before a fault is known, and learns of it at a later call.
+ * The library never exits and installs no signal handler.
  *
  * Threads. Any thread may use any communicator. The caller keeps its collectives in one order.
  *
@@ -147,7 +148,7 @@ PLAIT_API plait_status plait_comm_init_env(plait_comm **comm, const plait_config
 
 /* A host collective on `parent`: ranks with the same `color` form a new communicator, ordered by
  * `key` and then by their rank in `parent`. PLAIT_NO_COLOR takes part and gets null. A null
- * `config` inherits the parent's. */
+ * `config` inherits the parent's. An error in the new communicator alone does not fail `parent`. */
 PLAIT_API plait_status plait_comm_split(plait_comm *parent, int color, int key, plait_comm **comm,
                                         const plait_config *config);
 

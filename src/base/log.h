@@ -12,7 +12,8 @@ typedef enum plait_log_level {
 
 void plait_log_set_level(plait_log_level level);
 
-/* Prints "plait: " and the message as one line, in one write, so that ranks do not interleave. */
+/* Prints "plait: " and the message as one line, in one write, so that ranks do not interleave.
+ * Waits for the write only a moment. */
 void plait_log(plait_log_level level, const char *format, ...) PLAIT_PRINTF(2, 3);
 
 #endif

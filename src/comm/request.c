@@ -9,8 +9,7 @@
 
 struct plait_request {
     plait_cuda_ticket *ticket;
-    plait_task **tasks;
-    size_t task_count;
+    plait_errand errand;
     size_t comm_count;
     plait_comm *comms[]; /* Of each task, and then of each GPU call. All are held. */
 };
@@ -33,13 +32,15 @@ static census count_orders(const plait_order *first)
 static plait_request *make_request(const plait_order *first, census counts)
 {
     size_t count = counts.on_host + counts.on_gpu;
-    size_t lists_bytes = count * sizeof(plait_comm *) + counts.on_host * sizeof(plait_task *);
+    size_t lists_bytes = count * sizeof(plait_comm *) +
+                         counts.on_host * (sizeof(plait_task *) + sizeof(plait_lane *));
     plait_request *request = malloc(sizeof *request + lists_bytes);
     if (request == NULL) {
         return NULL;
     }
     *request = (plait_request){.comm_count = count};
-    request->tasks = (plait_task **)(request->comms + count);
+    request->errand.tasks = (plait_task **)(request->comms + count);
+    request->errand.lanes = (plait_lane **)(request->errand.tasks + counts.on_host);
     size_t host_at = 0;
     size_t gpu_at = counts.on_host;
     for (const plait_order *order = first; order != NULL; order = order->next) {
@@ -52,11 +53,11 @@ static plait_request *make_request(const plait_order *first, census counts)
 /* The tasks are done. Returns `status` if that is an error, else the first task's error. */
 static plait_status conclude(plait_request *request, plait_status status)
 {
-    for (size_t i = 0; i < request->task_count; i++) {
-        if (status == PLAIT_OK && request->tasks[i]->failed) {
+    for (size_t i = 0; i < request->errand.task_count; i++) {
+        if (status == PLAIT_OK && request->errand.tasks[i]->failed) {
             status = plait_watch_status(request->comms[i]->team.watch);
         }
-        free(request->tasks[i]);
+        free(request->errand.tasks[i]);
     }
     if (request->ticket != NULL) {
         plait_cuda_ticket_free(request->ticket);
@@ -94,9 +95,9 @@ static plait_status start_host_calls(plait_request *request, const plait_order *
 {
     for (const plait_order *order = first; order != NULL; order = order->next) {
         if (!order->on_gpu) {
-            plait_task **task = &request->tasks[request->task_count];
-            PLAIT_TRY(plait_host_start(order->comm->host, &order->call, task));
-            request->task_count++;
+            plait_task *task = NULL;
+            PLAIT_TRY(plait_host_start(order->comm->host, &order->call, &task));
+            plait_errand_add(&request->errand, task);
         }
     }
     return PLAIT_OK;
@@ -104,8 +105,8 @@ static plait_status start_host_calls(plait_request *request, const plait_order *
 
 static void leave_to_background(const plait_request *request)
 {
-    for (size_t i = 0; i < request->task_count; i++) {
-        plait_progress_hand_over(request->tasks[i]->lane);
+    for (size_t i = 0; i < request->errand.lane_count; i++) {
+        plait_progress_hand_over(request->errand.lanes[i]);
     }
 }
 
@@ -114,12 +115,12 @@ static void leave_to_background(const plait_request *request)
 static plait_status finish(plait_request *request, plait_status status)
 {
     if (status == PLAIT_OK) {
-        plait_tasks_wait(request->tasks, request->task_count);
+        plait_errand_wait(&request->errand);
         return conclude(request, PLAIT_OK);
     }
     plait_error cause;
     plait_error_keep(&cause, status);
-    plait_tasks_wait(request->tasks, request->task_count);
+    plait_errand_wait(&request->errand);
     return conclude(request, plait_error_raise(&cause));
 }
 
@@ -178,7 +179,7 @@ plait_status plait_wait(plait_request *request)
         return PLAIT_OK;
     }
     PLAIT_TRY(plait_refuse_in(__func__, check_request(request)));
-    plait_tasks_wait(request->tasks, request->task_count);
+    plait_errand_wait(&request->errand);
     return conclude(request, request->ticket != NULL ? wait_for_ticket(request->ticket) : PLAIT_OK);
 }
 
@@ -192,7 +193,7 @@ plait_status plait_test(plait_request *request, int *done)
         return PLAIT_OK;
     }
     PLAIT_TRY(plait_refuse_in(__func__, check_request(request)));
-    if (!plait_tasks_test(request->tasks, request->task_count)) {
+    if (!plait_errand_test(&request->errand)) {
         return PLAIT_OK;
     }
     bool gpu_done = true;

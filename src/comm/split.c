@@ -66,7 +66,10 @@ static plait_status make_child(split *self, plait_comm **made)
     for (int rank = 0; rank < size; rank++) {
         self->chosen[rank] = self->cards[self->wishes[rank].parent_rank];
     }
-    return plait_comm_connect(*made, self->chosen);
+    plait_watch_set_parent((*made)->team.watch, team->watch);
+    status = plait_comm_connect(*made, self->chosen);
+    plait_watch_set_parent((*made)->team.watch, NULL);
+    return status;
 }
 
 static plait_status run_split(split *self, plait_comm **comm)

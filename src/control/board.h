@@ -36,6 +36,7 @@ struct plait_watch {
     struct plait_watch *next;
     uint64_t differing_since_ns; /* 0 while calls agree. */
     uint64_t left_ns;            /* 0 while a member. */
+    const plait_watch *parent;
     plait_watch_hook *hook;
     void *hook_context;
     plait_watch_dispose *dispose; /* Set once the watch is closed. */
@@ -69,6 +70,8 @@ static inline bool plait_member_was_killed(const plait_member *member)
 
 /* Takes over the failure of any rank that has posted one. Returns whether the watch has failed. */
 bool plait_watch_adopt_failure(plait_watch *watch);
+
+void plait_watch_adopt_abort(plait_watch *watch, const plait_watch *other);
 
 /* Fails the watch if host calls differ. Unless `final`, first gives ranks that have yet to make
  * that call a moment, since they may change who the odd one is. Returns whether calls differ. */

@@ -84,6 +84,9 @@ static void note_killed_ranks(plait_watch *watch, uint64_t now_ns)
 void plait_watch_examine(plait_watch *watch, uint64_t now_ns)
 {
     note_killed_ranks(watch, now_ns);
+    if (watch->parent != NULL) {
+        plait_watch_adopt_abort(watch, watch->parent);
+    }
     int deserter = find_deserter(watch);
     if (plait_watch_adopt_failure(watch) || plait_watch_compare_calls(watch, now_ns, false)) {
         return;
@@ -96,6 +99,11 @@ void plait_watch_examine(plait_watch *watch, uint64_t now_ns)
 bool plait_watch_is_gone(plait_watch *watch, int rank)
 {
     return plait_member_is_gone(&watch->members[rank]);
+}
+
+bool plait_watch_knows_killed(const plait_watch *watch, int rank)
+{
+    return atomic_load_explicit(&watch->members[rank].killed_since_ns, memory_order_relaxed) != 0;
 }
 
 int plait_watch_killed_rank(plait_watch *watch)

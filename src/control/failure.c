@@ -75,6 +75,13 @@ bool plait_watch_adopt_failure(plait_watch *watch)
     return has_failed(watch->board);
 }
 
+void plait_watch_adopt_abort(plait_watch *watch, const plait_watch *other)
+{
+    if (atomic_load(&other->board->failure) == PLAIT_ERR_ABORTED) {
+        post(watch, PLAIT_ERR_ABORTED, other->board->failure_text, NULL);
+    }
+}
+
 /* A failure that some rank has posted already is the cause of whatever this one has met. */
 static plait_status conclude(plait_watch *watch, plait_status status, const char *text,
                              const verdict *reached)
@@ -83,16 +90,23 @@ static plait_status conclude(plait_watch *watch, plait_status status, const char
     return post(watch, status, text, reached);
 }
 
+static plait_status conclude_with_own_message(plait_watch *watch, plait_status status)
+{
+    plait_error own;
+    plait_error_keep(&own, status);
+    return conclude(watch, status, own.text, NULL);
+}
+
 plait_status plait_watch_fail(plait_watch *watch, plait_status status)
 {
     plait_set_error("rank %d: %s", watch->rank, plait_last_error());
-    return post(watch, status, plait_last_error(), NULL);
+    return conclude_with_own_message(watch, status);
 }
 
 plait_status plait_watch_abort(plait_watch *watch)
 {
     plait_set_error("rank %d aborted the communicator", watch->rank);
-    return post(watch, PLAIT_ERR_ABORTED, plait_last_error(), NULL);
+    return conclude_with_own_message(watch, PLAIT_ERR_ABORTED);
 }
 
 plait_status plait_watch_fail_mismatch(plait_watch *watch, const char *lane_name, uint64_t number,

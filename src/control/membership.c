@@ -58,8 +58,7 @@ plait_status plait_watch_attach(plait_watch *watch, const plait_board_address *a
         if (status != PLAIT_OK) {
             plait_set_error("cannot share memory with rank %d (pid %d): %s", rank,
                             addresses[rank].process.pid, plait_last_error());
-            return plait_watch_adopt_failure(watch) ? plait_watch_status(watch)
-                                                    : plait_watch_fail(watch, status);
+            return plait_watch_fail(watch, status);
         }
     }
     atomic_store(&watch->attached, true);
@@ -92,6 +91,13 @@ void plait_watch_set_hook(plait_watch *watch, plait_watch_hook *hook, void *cont
     plait_registry_lock();
     watch->hook = hook;
     watch->hook_context = context;
+    plait_registry_unlock();
+}
+
+void plait_watch_set_parent(plait_watch *watch, const plait_watch *parent)
+{
+    plait_registry_lock();
+    watch->parent = parent;
     plait_registry_unlock();
 }
 

@@ -23,6 +23,10 @@ const plait_board_address *plait_watch_address(const plait_watch *watch);
 plait_status plait_watch_attach(plait_watch *watch, const plait_board_address *addresses,
                                 uint64_t deadline_ns);
 
+/* While a split makes this communicator the user can abort only its parent, so that counts for
+ * both. Null ends that. */
+void plait_watch_set_parent(plait_watch *watch, const plait_watch *parent);
+
 /* Has a last look for calls that differ, and tells peers that this rank will make no more. */
 void plait_watch_leave(plait_watch *watch);
 

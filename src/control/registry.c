@@ -4,6 +4,7 @@
 #include "base/system.h"
 #include "control/board.h"
 #include "link/shm/handout.h"
+#include "link/shm/outbox.h"
 
 #include <semaphore.h>
 #include <stdlib.h>
@@ -104,6 +105,7 @@ static uint64_t tick(uint64_t now_ns)
     bool idle = registry.first == NULL;
     plait_registry_unlock();
     plait_registry_sweep();
+    plait_outbox_trim(now_ns);
     return now_ns + (idle ? IDLE_TICK_NS : PLAIT_TICK_NS);
 }
 

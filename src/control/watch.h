@@ -49,6 +49,9 @@ bool plait_watch_calls_differ(const plait_watch *watch);
  * visible once this is true: so look here first, then at whether the wait for it still lasts. */
 bool plait_watch_is_gone(plait_watch *watch, int rank);
 
+/* Whether the control thread has found that the process of `rank` ended abruptly. Cheap. */
+bool plait_watch_knows_killed(const plait_watch *watch, int rank);
+
 /* A rank whose process ended abruptly, long enough ago for calls that do not need it any more to
  * have finished; else -1. A call that still waits then should fail. */
 int plait_watch_killed_rank(plait_watch *watch);

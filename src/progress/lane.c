@@ -14,6 +14,11 @@ void plait_lane_unlock_and_wake(plait_lane *lane)
     }
 }
 
+void plait_lane_count_sleeper(plait_lane *lane, int change)
+{
+    atomic_fetch_add(lane->sleepers, (uint32_t)change);
+}
+
 static void patrol_if_due(plait_lane *lane)
 {
     uint64_t now_ns = plait_now_ns();
@@ -41,134 +46,121 @@ bool plait_lane_turn(plait_lane *lane, bool watchful)
     return false;
 }
 
-/* What a thread waits for: tasks, or else for one lane to be idle. */
-typedef struct goal {
-    plait_task *const *tasks;
-    size_t count;
-    plait_lane *lane;
-    size_t reached; /* The tasks before this one are done. */
-} goal;
-
-static bool is_reached(goal *wanted)
+void plait_errand_add(plait_errand *errand, plait_task *task)
 {
-    if (wanted->lane != NULL) {
-        return plait_lane_is_idle(wanted->lane);
+    errand->tasks[errand->task_count++] = task;
+    for (size_t i = errand->lane_count; i > 0; i--) {
+        if (errand->lanes[i - 1] == task->lane) {
+            return;
+        }
     }
-    while (wanted->reached < wanted->count && plait_task_is_done(wanted->tasks[wanted->reached])) {
-        wanted->reached++;
-    }
-    return wanted->reached == wanted->count;
+    errand->lanes[errand->lane_count++] = task->lane;
 }
 
-/* Null where it is that of the task before. */
-static plait_lane *lane_at(const goal *wanted, size_t index)
+/* An errand with a lane and no list of tasks is to see that lane idle. */
+static bool is_done(plait_errand *errand)
 {
-    if (wanted->lane != NULL) {
-        return wanted->lane;
+    if (errand->tasks == NULL) {
+        return plait_lane_is_idle(errand->lanes[0]);
     }
-    plait_lane *lane = wanted->tasks[index]->lane;
-    return index > 0 && wanted->tasks[index - 1]->lane == lane ? NULL : lane;
+    while (errand->reached < errand->task_count &&
+           plait_task_is_done(errand->tasks[errand->reached])) {
+        errand->reached++;
+    }
+    return errand->reached == errand->task_count;
 }
 
-static bool turn_all(const goal *wanted, bool watchful)
+static bool turn_all(const plait_errand *errand, bool watchful)
 {
     bool moved = false;
-    for (size_t i = 0; i < wanted->count; i++) {
-        plait_lane *lane = lane_at(wanted, i);
-        if (lane != NULL && !plait_lane_is_idle(lane)) {
-            moved |= plait_lane_turn(lane, watchful);
+    for (size_t i = 0; i < errand->lane_count; i++) {
+        if (!plait_lane_is_idle(errand->lanes[i])) {
+            moved |= plait_lane_turn(errand->lanes[i], watchful);
         }
     }
     return moved;
 }
 
-static void count_sleeper(const goal *wanted, int change)
+static void count_sleeper(const plait_errand *errand, int change)
 {
-    for (size_t i = 0; i < wanted->count; i++) {
-        plait_lane *lane = lane_at(wanted, i);
-        if (lane != NULL) {
-            atomic_fetch_add(lane->sleepers, (uint32_t)change);
-        }
+    for (size_t i = 0; i < errand->lane_count; i++) {
+        plait_lane_count_sleeper(errand->lanes[i], change);
     }
 }
 
-static void sleep_until_movement(goal *wanted)
+static void sleep_until_movement(plait_errand *errand)
 {
     plait_doorbell *bell = &plait_arena_porch()->doorbell;
-    count_sleeper(wanted, 1);
+    count_sleeper(errand, 1);
     for (uint64_t limit_ns = PLAIT_FIRST_SLEEP_NS;; limit_ns = PLAIT_SLEEP_NS) {
         uint32_t heard = plait_doorbell_listen(bell);
-        if (turn_all(wanted, true) || is_reached(wanted)) {
+        if (turn_all(errand, true) || is_done(errand)) {
             break;
         }
         plait_doorbell_sleep(bell, heard, limit_ns);
     }
-    count_sleeper(wanted, -1);
+    count_sleeper(errand, -1);
 }
 
-static void arrive(const goal *wanted)
+static void arrive(const plait_errand *errand)
 {
-    for (size_t i = 0; i < wanted->count; i++) {
-        plait_lane *lane = lane_at(wanted, i);
-        if (lane != NULL) {
-            atomic_fetch_add(&lane->waiters, 1);
+    for (size_t i = 0; i < errand->lane_count; i++) {
+        atomic_fetch_add(&errand->lanes[i]->waiters, 1);
+    }
+}
+
+static void depart(const plait_errand *errand)
+{
+    for (size_t i = 0; i < errand->lane_count; i++) {
+        if (atomic_fetch_sub(&errand->lanes[i]->waiters, 1) == 1) {
+            plait_progress_hand_over(errand->lanes[i]);
         }
     }
 }
 
-static void depart(const goal *wanted)
+void plait_errand_wait(plait_errand *errand)
 {
-    for (size_t i = 0; i < wanted->count; i++) {
-        plait_lane *lane = lane_at(wanted, i);
-        if (lane != NULL && atomic_fetch_sub(&lane->waiters, 1) == 1) {
-            plait_progress_hand_over(lane);
-        }
-    }
-}
-
-static void pursue(goal *wanted)
-{
-    if (is_reached(wanted)) {
+    if (is_done(errand)) {
         return;
     }
-    bool crowded = lane_at(wanted, 0)->crowded;
+    bool crowded = errand->lanes[0]->crowded;
     plait_patience patience = plait_patience_start(crowded);
-    arrive(wanted);
+    arrive(errand);
     for (;;) {
-        bool moved = turn_all(wanted, false);
-        if (is_reached(wanted)) {
+        bool moved = turn_all(errand, false);
+        if (is_done(errand)) {
             break;
         }
         if (!moved && !plait_patience_pause(&patience)) {
-            sleep_until_movement(wanted);
+            sleep_until_movement(errand);
             moved = true;
         }
         if (moved) {
             patience = plait_patience_start(crowded);
         }
     }
-    depart(wanted);
+    depart(errand);
 }
 
-void plait_tasks_wait(plait_task *const *tasks, size_t count)
+void plait_task_wait(plait_task *task)
 {
-    goal wanted = {.tasks = tasks, .count = count};
-    pursue(&wanted);
+    plait_lane *lane = task->lane;
+    plait_errand errand = {.tasks = &task, .lanes = &lane, .task_count = 1, .lane_count = 1};
+    plait_errand_wait(&errand);
 }
 
 void plait_lane_drain(plait_lane *lane)
 {
-    goal wanted = {.count = 1, .lane = lane};
-    pursue(&wanted);
+    plait_errand errand = {.lanes = &lane, .lane_count = 1};
+    plait_errand_wait(&errand);
 }
 
-bool plait_tasks_test(plait_task *const *tasks, size_t count)
+bool plait_errand_test(plait_errand *errand)
 {
-    goal wanted = {.tasks = tasks, .count = count};
-    if (is_reached(&wanted)) {
+    if (is_done(errand)) {
         return true;
     }
     /* The progress thread stays in charge: a caller that tests now and then is no driver. */
-    turn_all(&wanted, true);
-    return is_reached(&wanted);
+    turn_all(errand, true);
+    return is_done(errand);
 }

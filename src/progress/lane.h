@@ -75,14 +75,30 @@ static inline bool plait_lane_is_idle(const plait_lane *lane)
  * then, and with `watchful` whenever that is due. */
 bool plait_lane_turn(plait_lane *lane, bool watchful);
 
+/* `change` is 1 before a thread sleeps on the doorbell for this lane, and -1 after. */
+void plait_lane_count_sleeper(plait_lane *lane, int change);
+
 /* Gives up the lock after work that a sleeping thread may be waiting for. */
 void plait_lane_unlock_and_wake(plait_lane *lane);
 
-/* Drives the lanes of these tasks until all are done. */
-void plait_tasks_wait(plait_task *const *tasks, size_t count);
+/* Tasks that a thread waits for together. */
+typedef struct plait_errand {
+    plait_task **tasks;
+    plait_lane **lanes; /* Those of the tasks, once each. */
+    size_t task_count;
+    size_t lane_count;
+    size_t reached; /* The tasks before this one are done. */
+} plait_errand;
 
-/* Gives each of their lanes a turn, and returns whether all are done. */
-bool plait_tasks_test(plait_task *const *tasks, size_t count);
+/* Both lists have room for one more. */
+void plait_errand_add(plait_errand *errand, plait_task *task);
+
+/* These two drive the lanes until all is done. */
+void plait_errand_wait(plait_errand *errand);
+void plait_task_wait(plait_task *task);
+
+/* Gives each lane a turn, and returns whether all is done. */
+bool plait_errand_test(plait_errand *errand);
 
 /* Drives a lane until it has no task. */
 void plait_lane_drain(plait_lane *lane);

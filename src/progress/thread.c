@@ -73,7 +73,7 @@ static void set_slept_on(plait_lane *lane, bool slept_on)
 {
     if (lane->slept_on != slept_on) {
         lane->slept_on = slept_on;
-        atomic_fetch_add(lane->sleepers, slept_on ? 1 : UINT32_MAX);
+        plait_lane_count_sleeper(lane, slept_on ? 1 : -1);
     }
 }
 

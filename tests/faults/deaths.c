@@ -315,6 +315,21 @@ static void survivors_let_go_of_the_dead(test_rank *self)
     use_and_destroy(self, alone);
 }
 
+static void a_short_send_to_a_killed_rank_fails(test_rank *self)
+{
+    plait_comm *comm = join(self);
+    rank_barrier(self);
+    die_if_victim(self, VICTIM);
+    await_fault(self);
+    plait_status status = PLAIT_OK;
+    /* Fewer than would fill the channel and so make a send wait. */
+    for (int i = 0; i < 12 && status == PLAIT_OK; i++) {
+        sleep_ms(100);
+        status = plait_send(comm, &i, 1, PLAIT_INT32, VICTIM, 0, NULL);
+    }
+    expect_killed(self, comm, status, VICTIM);
+}
+
 const fault_case fault_cases[] = {
     CASE(any_rank_is_named_when_it_is_killed, 2, .variants = 2, .prints = "plait: verdict dead"),
     CASE(any_rank_is_named_when_it_is_killed, 8, .prints = VERDICT(0)),
@@ -335,5 +350,6 @@ const fault_case fault_cases[] = {
     CASE(a_rank_that_did_its_part_may_go, 3, .variants = 2),
     CASE(a_job_may_end_without_destroying_anything, 4, .variants = 2),
     CASE(survivors_let_go_of_the_dead, 3, .prints = VERDICT(1)),
+    CASE(a_short_send_to_a_killed_rank_fails, 2, .prints = VERDICT(1)),
     {0},
 };

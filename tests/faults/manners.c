@@ -316,6 +316,24 @@ static void forks_may_come_at_any_moment(test_rank *self)
     use_and_destroy(self, comm);
 }
 
+/* As with a log shipper that is stuck. The verdict must not hold up the error. */
+static void a_full_pipe_on_standard_error_holds_up_nothing(test_rank *self)
+{
+    int ends[2];
+    EXPECT(self, pipe2(ends, O_NONBLOCK) == 0);
+    while (write(ends[1], ends, sizeof ends) > 0) {
+    }
+    EXPECT(self, fcntl(ends[1], F_SETFL, 0) == 0);
+    dup2(ends[1], STDERR_FILENO);
+    plait_comm *comm = join(self);
+    plait_options options = PLAIT_OPTIONS_INIT;
+    options.timeout_ms = 10;
+    EXPECT_ERROR(self, self->rank == 0 ? plait_barrier(comm, &options) : await_failure(comm),
+                 PLAIT_ERR_TIMEOUT, "rank 1");
+    EXPECT_OK(self, plait_comm_abort(comm));
+    EXPECT_OK(self, plait_comm_destroy(comm));
+}
+
 const fault_case fault_cases[] = {
     CASE(nothing_is_printed_when_all_is_well, 3),
     CASE(the_affinity_of_every_thread_is_the_callers, 2, .variants = 3),
@@ -330,5 +348,6 @@ const fault_case fault_cases[] = {
     /* The sanitizers' runtimes do not survive new threads in the child of a threaded process. */
     CASE(a_child_can_be_a_rank_of_its_own, 2, .skipped = SANITIZED),
     CASE(forks_may_come_at_any_moment, 2, .skipped = SANITIZED),
+    CASE(a_full_pipe_on_standard_error_holds_up_nothing, 2),
     {0},
 };

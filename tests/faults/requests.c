@@ -254,6 +254,45 @@ static void messages_that_nobody_receives_do_not_hold_up_destroy(test_rank *self
     use_and_destroy(self, comm);
 }
 
+/* A message tells what its sender had received, in 16 bits. This one lies unread until those bits
+ * would seem to release messages that the receiver has yet to read. */
+static void a_message_that_waits_for_long_releases_nothing(test_rank *self)
+{
+    enum {
+        EARLIER = 65521,
+        LATER = 12,
+        COUNT = 8192
+    };
+    plait_comm *comm = join(self);
+    int32_t *values = allocate(self, COUNT * sizeof *values);
+    if (self->rank == 1) {
+        EXPECT_OK(self, plait_send(comm, values, 1, PLAIT_INT32, 0, 9, NULL));
+    }
+    for (int i = 0; i < EARLIER; i++) {
+        EXPECT_OK(self, self->rank == 0
+                            ? plait_send(comm, values, 1, PLAIT_INT32, 1, 0, NULL)
+                            : plait_recv(comm, values, 1, PLAIT_INT32, 0, 0, NULL, NULL));
+        /* So the sender never waits, which would make it read the message. */
+        if (i % 8 == 0) {
+            EXPECT_OK(self, plait_barrier(comm, NULL));
+        }
+    }
+    if (self->rank == 0) {
+        EXPECT_OK(self, plait_recv(comm, values, 1, PLAIT_INT32, 1, 9, NULL, NULL));
+    } else {
+        sleep_ms(100);
+    }
+    for (int i = 0; i < LATER; i++) {
+        values[0] = self->rank == 0 ? i : -1;
+        EXPECT_OK(self, self->rank == 0
+                            ? plait_send(comm, values, COUNT, PLAIT_INT32, 1, 0, NULL)
+                            : plait_recv(comm, values, COUNT, PLAIT_INT32, 0, 0, NULL, NULL));
+        EXPECT(self, values[0] == i);
+    }
+    free(values);
+    use_and_destroy(self, comm);
+}
+
 const fault_case fault_cases[] = {
     CASE(only_an_open_group_can_be_ended, 1),
     CASE(the_first_refusal_cancels_the_outermost_group, 2, .threads_too = true),
@@ -271,5 +310,6 @@ const fault_case fault_cases[] = {
     CASE(a_failed_communicator_gives_no_request, 1),
     CASE(any_thread_may_wait_for_a_request, 2, .threads_too = true),
     CASE(messages_that_nobody_receives_do_not_hold_up_destroy, 2, .threads_too = true),
+    CASE(a_message_that_waits_for_long_releases_nothing, 2, .skipped = SANITIZED),
     {0},
 };

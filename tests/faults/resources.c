@@ -321,6 +321,37 @@ static void a_killed_rank_can_leave_nothing_behind(test_rank *self)
     free(buffers);
 }
 
+static void a_burst_on_many_communicators_leaves_no_memory_behind(test_rank *self)
+{
+    enum {
+        COMMUNICATORS = 48,
+        COUNT = 256,
+        BUDGET_KIB = 32 << 10
+    };
+    static float values[COMMUNICATORS][COUNT];
+    plait_comm *parent = join(self);
+    plait_comm *comms[COMMUNICATORS];
+    for (int i = 0; i < COMMUNICATORS; i++) {
+        EXPECT_OK(self, plait_comm_split(parent, 0, 0, &comms[i], NULL));
+    }
+    /* While rank 1 is late, rank 0 needs room for all its messages at once. */
+    sleep_ms(self->rank == 1 ? 300 : 0);
+    EXPECT_OK(self, plait_group_begin());
+    for (int i = 0; i < COMMUNICATORS; i++) {
+        EXPECT_OK(self, plait_allreduce(comms[i], values[i], values[i], COUNT, PLAIT_FLOAT32,
+                                        PLAIT_SUM, NULL));
+    }
+    EXPECT_OK(self, plait_group_end(NULL));
+    for (int i = 0; i < PATIENCE_MS / 50 && process_status("RssShmem:") > BUDGET_KIB; i++) {
+        sleep_ms(50);
+    }
+    EXPECT(self, process_status("RssShmem:") <= BUDGET_KIB);
+    for (int i = 0; i < COMMUNICATORS; i++) {
+        use_and_destroy(self, comms[i]);
+    }
+    use_and_destroy(self, parent);
+}
+
 const fault_case fault_cases[] = {
     CASE(a_busy_process_stays_within_its_budget, 2),
     CASE(a_busy_process_stays_within_its_budget, 8),
@@ -332,5 +363,6 @@ const fault_case fault_cases[] = {
     CASE(communicators_come_and_go_without_a_trace, 3),
     CASE(failed_attempts_to_join_keep_no_descriptor_or_thread, 1),
     CASE(a_killed_rank_can_leave_nothing_behind, 2, .prints = "plait: verdict dead: rank 1"),
+    CASE(a_burst_on_many_communicators_leaves_no_memory_behind, 2),
     {0},
 };

@@ -362,6 +362,17 @@ static void a_process_with_no_calls_takes_no_core(test_rank *self)
     EXPECT_OK(self, plait_comm_destroy(comm));
 }
 
+static void an_abort_keeps_a_failure_that_a_peer_has_posted(test_rank *self)
+{
+    plait_comm *comm = join(self);
+    for (int turn = 0; turn < 2; turn++) {
+        rank_barrier(self);
+        EXPECT_OK(self, self->rank == turn ? plait_comm_abort(comm) : PLAIT_OK);
+    }
+    EXPECT_ERROR(self, plait_comm_status(comm), PLAIT_ERR_ABORTED, "rank 0 aborted");
+    EXPECT_OK(self, plait_comm_destroy(comm));
+}
+
 const fault_case fault_cases[] = {
     CASE(every_wait_ends_at_the_deadline_of_its_call, 2, .variants = WAIT_KINDS, .muted = true),
     CASE(the_config_outranks_the_setting, 2, .muted = true),
@@ -376,5 +387,6 @@ const fault_case fault_cases[] = {
     CASE(an_abort_in_mid_call_leaves_no_wrong_result, 3),
     CASE(waiting_in_eight_groups_takes_no_core, 3),
     CASE(a_process_with_no_calls_takes_no_core, 2),
+    CASE(an_abort_keeps_a_failure_that_a_peer_has_posted, 2),
     {0},
 };

@@ -82,6 +82,7 @@ static void try_to_receive(end *self, const end *other)
     assert_int_equal(cell->label, self->received);
     assert_int_equal(payload[0], (unsigned char)self->received);
     assert_memory_equal(payload, payload + 1, cell->parcel.bytes - 1);
+    plait_channel_take_hint(&self->channel);
     plait_channel_release(&self->channel);
     self->received++;
 }

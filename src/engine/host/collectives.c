@@ -175,7 +175,7 @@ static plait_status wait_in_queue(plait_collectives *collectives, const plait_ca
     plait_task *task = &job.task;
     enqueue(collectives, &job);
     plait_lock_give(&collectives->walker.base.lane.lock);
-    plait_tasks_wait(&task, 1);
+    plait_task_wait(task);
     return task->failed ? plait_watch_status(collectives->walker.base.watch) : PLAIT_OK;
 }
 

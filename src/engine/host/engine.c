@@ -50,7 +50,7 @@ plait_status plait_host_run_transfer(plait_host *host, const plait_call *call)
     plait_transfer transfer = {.job.call = call};
     plait_task *task = &transfer.job.task;
     plait_transfers_queue(&host->transfers, &transfer);
-    plait_tasks_wait(&task, 1);
+    plait_task_wait(task);
     return task->failed ? plait_watch_status(host->transfers.base.watch) : PLAIT_OK;
 }
 

@@ -106,6 +106,7 @@ PLAIT_PURE void plait_express_release(plait_walker *walker, size_t bytes)
             const char *payload = walker->sources[peer];
             lane->channels[peer].likely_payload = payload + plait_outbox_footprint(bytes);
         }
+        plait_channel_take_hint(&lane->channels[peer]);
         plait_channel_release(&lane->channels[peer]);
     }
 }

@@ -275,6 +275,7 @@ PLAIT_PURE plait_outcome plait_move_try(plait_walk *walk, plait_walker *walker, 
     }
     for (int peer = move.from.first; peer < plait_ranks_end(move.from); peer++) {
         if (peer != lane->rank) {
+            plait_channel_take_hint(&lane->channels[peer]);
             plait_release_payload(&lane->channels[peer], piece.bytes);
         }
     }

@@ -197,10 +197,18 @@ static bool take_data(plait_transfers *transfers, int peer, const plait_cell *ce
         return false;
     }
     receive->moved += cell->parcel.bytes;
+    return true;
+}
+
+/* Only once the last data is released: the caller may leave at once, and the sender may be waiting.
+ */
+static void complete_if_whole(plait_transfers *transfers, int peer)
+{
+    plait_route *route = &transfers->routes[peer];
+    const plait_transfer *receive = plait_route_first(route, PLAIT_RECEIVING);
     if (receive->moved == receive->bytes) {
         complete(transfers, peer, plait_route_take(route, PLAIT_RECEIVING));
     }
-    return true;
 }
 
 static bool read_next_cell(plait_transfers *transfers, int peer)
@@ -224,6 +232,9 @@ static bool read_next_cell(plait_transfers *transfers, int peer)
         return false;
     }
     plait_release_payload(channel, plait_cell_bytes(cell));
+    if (note == PLAIT_NOTE_DATA) {
+        complete_if_whole(transfers, peer);
+    }
     return true;
 }
 

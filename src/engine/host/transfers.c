@@ -105,11 +105,17 @@ static void patrol(plait_lane *lane, uint64_t now_ns)
 void plait_transfers_queue(plait_transfers *transfers, plait_transfer *transfer)
 {
     plait_lane *lane = &transfers->base.lane;
+    const plait_call *call = transfer->job.call;
+    bool sends = call->signature.collective == PLAIT_SEND;
+    /* A short send never waits, and so would not find out otherwise. */
+    if (sends && PLAIT_UNLIKELY(plait_watch_knows_killed(transfers->base.watch, call->peer))) {
+        plait_host_lane_miss(&transfers->base, call->peer);
+    }
     plait_lock_take(&lane->lock);
     plait_task_queue(&transfer->job.task, lane);
     if (plait_host_lane_has_failed(&transfers->base)) {
         plait_task_finish(&transfer->job.task, true);
-    } else if (transfer->job.call->signature.collective == PLAIT_SEND) {
+    } else if (sends) {
         plait_sends_add(transfers, transfer);
     } else {
         plait_receives_add(transfers, transfer);

@@ -28,7 +28,7 @@ typedef struct plait_parcel {
 
 typedef struct plait_cell {
     _Atomic uint32_t turn; /* The message's number, from 1. Written last. */
-    uint16_t released;     /* The sender's count for the other direction, which saves a look. */
+    uint16_t released;     /* The sender's count for the other direction, cut short. */
     uint8_t form;
     uint8_t inline_bytes;
     uint64_t label; /* The engine's. */
@@ -145,13 +145,19 @@ static inline const plait_cell *plait_channel_peek(const plait_channel *channel)
     return turn == channel->received + 1 ? cell : NULL;
 }
 
-static inline void plait_channel_release(plait_channel *channel)
+/* Learns from the message at hand what its sender had released, which saves a look at the count.
+ * The cell has only the low bits, so this is for lanes in which a rank cannot send thousands of
+ * messages while one lies unread. */
+static inline void plait_channel_take_hint(plait_channel *channel)
 {
-    /* The count in the cell may be older than the one known already, by at most two rings. */
     uint16_t news = (uint16_t)(plait_channel_awaited(channel)->released - channel->acknowledged);
     if (news <= PLAIT_CHANNEL_DEPTH) {
         channel->acknowledged += news;
     }
+}
+
+static inline void plait_channel_release(plait_channel *channel)
+{
     channel->received++;
     atomic_store_explicit(&channel->own->released, channel->received, memory_order_release);
     plait_channel_wake(channel);

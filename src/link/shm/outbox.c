@@ -10,12 +10,17 @@
  */
 #define BUDGET_BYTES (8 * PLAIT_MIB)
 
+/* Beyond the budget, a ring that nobody has written for this long goes back to the system. */
+#define UNUSED_NS PLAIT_SECOND
+
 typedef struct ring {
     struct ring *next;
     plait_extent extent;
     size_t capacity;
     plait_outbox *holder; /* Null if free. */
     pthread_t thread;     /* That took it last. */
+    uint64_t head_seen;   /* The holder's, when plait_outbox_trim() last saw it change. */
+    uint64_t seen_ns;
 } ring;
 
 static struct ring_pool {
@@ -67,6 +72,17 @@ int plait_outbox_laggard(const plait_outbox *outbox)
     return laggard;
 }
 
+/* Takes the ring from an outbox whose guard is held, if no peer reads it. */
+static bool take_if_idle(plait_outbox *holder)
+{
+    if (find_tail(holder) != holder->head) {
+        return false;
+    }
+    holder->ring.start = NULL;
+    holder->limit = 0;
+    return true;
+}
+
 /* Takes a ring from its holder, if that is idle. The taker holds its own guard. */
 static bool dispossess(ring *wanted, const plait_outbox *taker)
 {
@@ -75,11 +91,7 @@ static bool dispossess(ring *wanted, const plait_outbox *taker)
     if (!guarded && !plait_lock_try(holder->guard)) {
         return false;
     }
-    bool idle = find_tail(holder) == holder->head;
-    if (idle) {
-        holder->ring.start = NULL;
-        holder->limit = 0;
-    }
+    bool idle = take_if_idle(holder);
     if (!guarded) {
         plait_lock_give(holder->guard);
     }
@@ -174,6 +186,38 @@ void plait_outbox_close(plait_outbox *outbox)
         (*link)->holder = NULL;
         if (pool.bytes > BUDGET_BYTES) {
             remove_ring(link);
+        }
+    }
+    pthread_mutex_unlock(&pool.mutex);
+}
+
+static bool take_if_unused(ring *candidate, uint64_t now_ns)
+{
+    plait_outbox *holder = candidate->holder;
+    if (holder == NULL) {
+        return true;
+    }
+    if (!plait_lock_try(holder->guard)) {
+        return false;
+    }
+    if (candidate->seen_ns == 0 || candidate->head_seen != holder->head) {
+        candidate->head_seen = holder->head;
+        candidate->seen_ns = now_ns;
+    }
+    bool taken = now_ns - candidate->seen_ns >= UNUSED_NS && take_if_idle(holder);
+    plait_lock_give(holder->guard);
+    return taken;
+}
+
+void plait_outbox_trim(uint64_t now_ns)
+{
+    pthread_mutex_lock(&pool.mutex);
+    ring **link = &pool.first;
+    while (*link != NULL && pool.bytes > BUDGET_BYTES) {
+        if (take_if_unused(*link, now_ns)) {
+            remove_ring(link);
+        } else {
+            link = &(*link)->next;
         }
     }
     pthread_mutex_unlock(&pool.mutex);

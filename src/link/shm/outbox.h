@@ -77,4 +77,7 @@ int plait_outbox_laggard(const plait_outbox *outbox);
 /* Gives the ring back. No peer reads it any more, and the caller does not hold the guard. */
 void plait_outbox_close(plait_outbox *outbox);
 
+/* For the control thread: frees the rings that a burst of calls on many communicators has left. */
+void plait_outbox_trim(uint64_t now_ns);
+
 #endif
