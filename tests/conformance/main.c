@@ -7,6 +7,7 @@
 #include <getopt.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #define EXIT_USAGE 2
 
@@ -15,6 +16,11 @@ static const char usage[] =
     "  --gpu           use buffers on CUDA device 0; exit with 77 if there is no GPU\n"
     "  --ranks N       run one job of N processes, not the usual set of jobs\n"
     "  --threads       with --ranks: the ranks are threads of one process\n"
+    "  --hosts DIGITS  run one job with a rank on each of these hosts, such as 0102, over "
+    "loopback\n"
+    "  --bed PID,...   with --hosts: not over loopback, but in the namespaces of these processes\n"
+    "  --islands       run the usual set of jobs on several hosts, over loopback\n"
+    "  --thinning N    make one call in N of each sweep, in a single job\n"
     "  --quick         run every case, but a small share of each sweep\n"
     "  --only PATTERN  run the cases that match, such as 'every_*' or '!(graphs*)'\n"
     "  --huge          run 2^31 + 17 elements on two ranks, not the cases\n"
@@ -29,36 +35,48 @@ typedef struct layout {
     bool threads;
     int thinning;
     const char *settings[3];
+    const char *hosts;
 } layout;
 
 static const layout host_layouts[] = {
-    {1, false, 2, {NULL}},
-    {2, false, 1, {NULL}},
-    {3, false, 1, {NULL}},
-    {4, false, 3, {NULL}},
-    {5, false, 6, {NULL}},
-    {6, false, 12, {NULL}},
-    {7, false, 12, {NULL}},
-    {8, false, 8, {NULL}},
-    {13, false, 24, {NULL}},
-    {2, true, 2, {NULL}},
-    {5, true, 8, {NULL}},
-    {2, false, 3, {"PLAIT_ALGO=one-shot", "PLAIT_STORES=streaming"}},
-    {2, false, 3, {"PLAIT_ALGO=two-shot", "PLAIT_STORES=plain"}},
-    {3, false, 4, {"PLAIT_ALGO=one-shot", "PLAIT_STORES=plain"}},
-    {3, false, 4, {"PLAIT_ALGO=two-shot", "PLAIT_STORES=streaming"}},
-    {3, true, 12, {"PLAIT_SIMD=portable"}},
+    {1, false, 2, {NULL}, NULL},
+    {2, false, 1, {NULL}, NULL},
+    {3, false, 1, {NULL}, NULL},
+    {4, false, 3, {NULL}, NULL},
+    {5, false, 6, {NULL}, NULL},
+    {6, false, 12, {NULL}, NULL},
+    {7, false, 12, {NULL}, NULL},
+    {8, false, 8, {NULL}, NULL},
+    {13, false, 24, {NULL}, NULL},
+    {2, true, 2, {NULL}, NULL},
+    {5, true, 8, {NULL}, NULL},
+    {2, false, 3, {"PLAIT_ALGO=one-shot", "PLAIT_STORES=streaming"}, NULL},
+    {2, false, 3, {"PLAIT_ALGO=two-shot", "PLAIT_STORES=plain"}, NULL},
+    {3, false, 4, {"PLAIT_ALGO=one-shot", "PLAIT_STORES=plain"}, NULL},
+    {3, false, 4, {"PLAIT_ALGO=two-shot", "PLAIT_STORES=streaming"}, NULL},
+    {3, true, 12, {"PLAIT_SIMD=portable"}, NULL},
+};
+
+/* Hosts of one rank and of several, even and uneven, in blocks and interleaved. */
+static const layout island_layouts[] = {
+    {2, false, 4, {NULL}, "01"},
+    {3, false, 12, {"PLAIT_EXACT=1"}, "010"},
+    {5, false, 16, {NULL}, "01201"},
+    {3, false, 16, {"PLAIT_SHM_DISABLE=1", "PLAIT_CHECKSUM=1"}, "000"},
+    {6, false, 24, {"PLAIT_EXACT=1"}, "001210"},
+    {7, false, 24, {NULL}, "0000112"},
 };
 
 static const layout gpu_layouts[] = {
-    {1, false, 4, {NULL}},
-    {2, false, 2, {NULL}},
-    {5, true, 2, {NULL}},
-    {3, true, 4, {"PLAIT_ALGO=one-shot"}},
-    {3, true, 4, {"PLAIT_ALGO=two-shot"}},
+    {1, false, 4, {NULL}, NULL},
+    {2, false, 2, {NULL}, NULL},
+    {5, true, 2, {NULL}, NULL},
+    {3, true, 4, {"PLAIT_ALGO=one-shot"}, NULL},
+    {3, true, 4, {"PLAIT_ALGO=two-shot"}, NULL},
 };
 
 #define QUICK_THINNING 12
+#define MOST_HOSTS 10
 
 /* Of the usual jobs. Larger ones run the same code, and take most of a sanitizer's time. */
 #define MOST_RANKS (SANITIZED ? 5 : RANK_LIMIT)
@@ -68,6 +86,9 @@ static struct {
     layout single;
     bool quick;
     bool huge;
+    bool on_islands;
+    int bed[MOST_HOSTS];
+    int bed_hosts;
     bool lists;
     uint64_t seed;
     int limit_s;
@@ -91,8 +112,9 @@ static suite_plan plan_for(const layout *job)
 
 static void describe(const layout *job, char name[RANK_TEXT_BYTES])
 {
-    (void)snprintf(name, RANK_TEXT_BYTES, "%d %s%s%s%s%s", job->ranks,
-                   job->threads ? "threads" : "processes", job->settings[0] ? " " : "",
+    (void)snprintf(name, RANK_TEXT_BYTES, "%d %s%s%s%s%s%s%s", job->ranks,
+                   job->threads ? "threads" : "processes", job->hosts ? " on hosts " : "",
+                   job->hosts ? job->hosts : "", job->settings[0] ? " " : "",
                    job->settings[0] ? job->settings[0] : "", job->settings[1] ? " " : "",
                    job->settings[1] ? job->settings[1] : "");
 }
@@ -113,6 +135,8 @@ static void run_layout(void **state)
         .seed = chosen.seed,
         .limit_s = chosen.limit_s,
         .settings = job->settings,
+        .hosts = job->hosts,
+        .bed = chosen.bed_hosts > 0 ? chosen.bed : NULL,
     });
 }
 
@@ -139,12 +163,37 @@ static bool take_number(const char *text, long most, int *number)
     return *end == '\0' && value >= 1 && value <= most;
 }
 
+static bool take_hosts(const char *digits)
+{
+    size_t ranks = strlen(digits);
+    chosen.single.hosts = digits;
+    chosen.single.ranks = (int)ranks;
+    return ranks >= 1 && ranks <= RANK_LIMIT && strspn(digits, "0123456789") == ranks;
+}
+
+static bool take_bed(char *list)
+{
+    for (char *pid = strsep(&list, ","); pid != NULL; pid = strsep(&list, ",")) {
+        if (chosen.bed_hosts == MOST_HOSTS ||
+            !take_number(pid, INT32_MAX, &chosen.bed[chosen.bed_hosts++])) {
+            return false;
+        }
+    }
+    return true;
+}
+
 static bool take_option(int letter)
 {
     int seed = 0;
     switch (letter) {
     case 'r':
         return take_number(optarg, RANK_LIMIT, &chosen.single.ranks);
+    case 'H':
+        return take_hosts(optarg);
+    case 'b':
+        return take_bed(optarg);
+    case 'n':
+        return take_number(optarg, 1000, &chosen.single.thinning);
     case 'L':
         return take_number(optarg, 86400, &chosen.limit_s);
     case 's':
@@ -159,6 +208,7 @@ static bool take_option(int letter)
         chosen.single.threads |= letter == 't';
         chosen.quick |= letter == 'q';
         chosen.huge |= letter == 'h';
+        chosen.on_islands |= letter == 'i';
         chosen.lists |= letter == 'l';
         return letter != '?';
     }
@@ -170,6 +220,10 @@ static bool take_options(int argc, char **argv)
         {"gpu", no_argument, NULL, 'g'},
         {"ranks", required_argument, NULL, 'r'},
         {"threads", no_argument, NULL, 't'},
+        {"hosts", required_argument, NULL, 'H'},
+        {"bed", required_argument, NULL, 'b'},
+        {"islands", no_argument, NULL, 'i'},
+        {"thinning", required_argument, NULL, 'n'},
         {"quick", no_argument, NULL, 'q'},
         {"only", required_argument, NULL, 'o'},
         {"huge", no_argument, NULL, 'h'},
@@ -213,6 +267,9 @@ int main(int argc, char **argv)
     }
     if (chosen.single.ranks > 0) {
         return run_layouts(&chosen.single, 1);
+    }
+    if (chosen.on_islands) {
+        return run_layouts(island_layouts, COUNT_OF(island_layouts));
     }
     return chosen.plan.on_gpu ? run_layouts(gpu_layouts, COUNT_OF(gpu_layouts))
                               : run_layouts(host_layouts, COUNT_OF(host_layouts));

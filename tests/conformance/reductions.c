@@ -1,8 +1,11 @@
 /* The bits of a reduction, for every type and operator. */
 #include "conformance/suite.h"
 
+#include "support/random.h"
+
 #include <fenv.h>
 #include <math.h>
+#include <string.h>
 
 static const call_kind reducing[] = {ALLREDUCE, REDUCE, REDUCE_SCATTER, REDUCE_SCATTERV};
 
@@ -79,6 +82,48 @@ static void min_and_max_keep_a_nan_from_any_rank(suite *test)
     }
 }
 
+static uint64_t digest_of_result(suite *test, plait_comm *comm, call what)
+{
+    const staged_call *staged = batch_stage(test->work, comm, what);
+    batch_run(test->work);
+    uint64_t digest = 0;
+    for (size_t at = 0; staged->recv_blocks.total > 0 && at < staged->recv.bytes; at += 8) {
+        uint64_t word = 0;
+        memcpy(&word, staged->recv.view + at,
+               staged->recv.bytes - at < 8 ? staged->recv.bytes - at : 8);
+        digest = random_of(digest, word);
+    }
+    return digest;
+}
+
+/* Where the oracle allows several results, one of them is chosen for good: not by the buffers, the
+ * communicator or which rank comes first. */
+static void floats_repeat_on_every_rank_and_run(suite *test)
+{
+    if (!rank_may_regroup(test->self)) {
+        return;
+    }
+    static const plait_op ops[] = {PLAIT_SUM, PLAIT_PROD, PLAIT_AVG, PLAIT_PREMUL_SUM};
+    plait_comm *other = rank_join(test->self, &test->config);
+    rank_barrier(test->self);
+    for (int round = 0; round < 12 + 60 / test->plan->thinning; round++) {
+        plait_type type = (plait_type)(PLAIT_FLOAT64 - round % 6);
+        call_kind kind = round % 4 == 3 ? any_reducing(test) : ALLREDUCE;
+        call what = reduction(test, kind, type, ops[suite_below(test, COUNT_OF(ops))], 2 * MIB);
+        uint64_t first = digest_of_result(test, test->comm, what);
+        what.in_place = (extent)suite_below(test, 3);
+        what.misaligned = (extent)suite_below(test, 3);
+        what.own_memory = (extent)suite_below(test, 3);
+        sleep_ms(test->rank == round % test->size ? 1 : 0);
+        uint64_t second = digest_of_result(test, other, what);
+        rank_note(test->self, "comparing %s(%zu x %s, %s)", call_name(kind), what.count,
+                  oracle_type_name(type), oracle_op_name(what.op));
+        EXPECT(test->self, first == second);
+        EXPECT(test->self, kind != ALLREDUCE || rank_all_agree(test->self, first));
+    }
+    suite_destroy(test, other);
+}
+
 /* Rounds upward, and flushes subnormals as programs built with -ffast-math do. */
 static void enter_a_sloppy_float_mode(void)
 {
@@ -116,6 +161,7 @@ const suite_case reduction_cases[] = {
     SUITE_CASE(every_type_and_operator, ANYWHERE, 1),
     SUITE_CASE(bfloat16_is_rounded_once, ANYWHERE, 3),
     SUITE_CASE(min_and_max_keep_a_nan_from_any_rank, ANYWHERE, 1),
+    SUITE_CASE(floats_repeat_on_every_rank_and_run, HOST_ONLY, 2),
     SUITE_CASE(the_callers_float_mode_is_ignored_and_kept, HOST_ONLY, 1),
     {0},
 };

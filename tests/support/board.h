@@ -15,6 +15,7 @@
 struct job_board {
     /* Set before any rank starts. */
     int size;
+    bool spans_hosts;
     uint64_t seed;
     uintptr_t body_offset; /* From rank_main(), as each process has its own addresses. */
     char name[RANK_TEXT_BYTES];
@@ -28,6 +29,7 @@ struct job_board {
 
     struct {
         atomic_int pid;
+        _Atomic uint64_t vote;
         atomic_bool returned; /* From the body, or said that it will not. */
         atomic_bool doomed;   /* Is meant to be killed. */
         char case_name[RANK_TEXT_BYTES];

@@ -2,6 +2,7 @@
 
 #include "support/pattern.h"
 #include "support/random.h"
+#include "support/tolerance.h"
 
 #include <string.h>
 
@@ -365,9 +366,24 @@ void call_check_guards(test_rank *self, const staged_call *staged)
     }
 }
 
+static void accept_regrouped(const staged_call *staged)
+{
+    const call *what = &staged->what;
+    if (!call_reduces(what->kind) || !tolerance_applies(what->type, what->op) ||
+        staged->recv_blocks.total == 0) {
+        return;
+    }
+    int block = is_each(kinds[what->kind].send) ? staged->rank : 0;
+    pattern_accept_regrouped(what, staged->size, block, staged->recv.view, staged->recv.expected,
+                             staged->recv_blocks.total);
+}
+
 void call_check_result(test_rank *self, const staged_call *staged)
 {
     size_t width = oracle_type_bytes(staged->what.type);
+    if (rank_may_regroup(self)) {
+        accept_regrouped(staged);
+    }
     call_check_guards(self, staged);
     if (owns_send(staged)) {
         buffer_check_content(self, staged->send, "send", width);

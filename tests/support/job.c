@@ -15,6 +15,7 @@
 
 #define DEFAULT_LIMIT_S (SANITIZED ? 120 : 40)
 #define WRAPPER_WORDS 16
+#define ENTER_WORDS 7
 
 /* After one process has crashed, the others get this long to say what they saw. */
 #define GRACE_MS 2000
@@ -38,12 +39,15 @@ static void open_board(job *run)
     const job_spec *spec = &run->spec;
     assert_in_range(spec->ranks, 1, RANK_LIMIT);
     assert_in_range(spec->argument_bytes, 0, BOARD_ARGUMENT_BYTES);
+    assert_true(spec->hosts == NULL ||
+                (!spec->threads && strlen(spec->hosts) == (size_t)spec->ranks));
     run->board_file = memfd_create("test-board", 0);
     assert_int_equal(ftruncate(run->board_file, sizeof(job_board)), 0);
     job_board *board =
         mmap(NULL, sizeof *board, PROT_READ | PROT_WRITE, MAP_SHARED, run->board_file, 0);
     assert_ptr_not_equal(board, MAP_FAILED);
     board->size = spec->ranks;
+    board->spans_hosts = spec->hosts != NULL;
     board->seed = spec->seed;
     board->body_offset = (uintptr_t)spec->body - (uintptr_t)rank_main;
     (void)snprintf(board->name, sizeof board->name, "%s", spec->name);
@@ -51,6 +55,28 @@ static void open_board(job *run)
         memcpy(board->argument, spec->argument, spec->argument_bytes);
     }
     run->board = board;
+}
+
+/* Returns how many words it has put before the rank's command. */
+static int move_to_host(const job_spec *spec, int rank, const char **words)
+{
+    static char target[32];
+    static char pids[64];
+    if (spec->hosts == NULL) {
+        return 0;
+    }
+    if (spec->bed == NULL) {
+        setenv("PLAIT_HOST_ID", (char[]){spec->hosts[rank], '\0'}, 1);
+        setenv("PLAIT_SOCKET_IFNAME", "lo", 1);
+        return 0;
+    }
+    int pid = spec->bed[spec->hosts[rank] - '0'];
+    (void)snprintf(target, sizeof target, "--target=%d", pid);
+    (void)snprintf(pids, sizeof pids, "--pid=/proc/%d/ns/pid_for_children", pid);
+    const char *enter[ENTER_WORDS] = {"nsenter", target,  pids,   "--net",
+                                      "--mount", "--ipc", "--uts"};
+    memcpy(words, enter, sizeof enter);
+    return ENTER_WORDS;
 }
 
 static _Noreturn void become_rank(const job *run, int rank, pid_t parent)
@@ -71,11 +97,11 @@ static _Noreturn void become_rank(const job *run, int rank, pid_t parent)
     char rank_text[16];
     (void)snprintf(file_text, sizeof file_text, "%d", run->board_file);
     (void)snprintf(rank_text, sizeof rank_text, "%d", rank);
-    const char *words[WRAPPER_WORDS + 5] = {0};
-    int count = 0;
-    while (run->spec.wrapper != NULL && count < WRAPPER_WORDS && run->spec.wrapper[count] != NULL) {
-        words[count] = run->spec.wrapper[count];
-        count++;
+    const char *words[ENTER_WORDS + WRAPPER_WORDS + 5] = {0};
+    int count = move_to_host(&run->spec, rank, words);
+    const char *const *wrapper = run->spec.wrapper;
+    for (int i = 0; wrapper != NULL && i < WRAPPER_WORDS && wrapper[i] != NULL; i++) {
+        words[count++] = wrapper[i];
     }
     words[count] = program;
     words[count + 1] = RANK_FLAG;

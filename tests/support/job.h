@@ -20,6 +20,11 @@ typedef struct job_spec {
     bool may_print;              /* Otherwise anything on standard error fails the job. */
     const char *const *settings; /* "NAME=VALUE" for the environment of all; ends with null. */
     const char *const *wrapper;  /* A command that each process runs under; ends with null. */
+
+    /* A digit for each rank: its host. Null is one host. The hosts are those of tests/bed if `bed`
+     * gives a process of each; otherwise they are only named, and talk over loopback. */
+    const char *hosts;
+    const int *bed;
 } job_spec;
 
 /* Fails the calling test unless all ranks ended as they said they would, with no failed check.

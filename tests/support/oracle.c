@@ -77,7 +77,7 @@ static uint64_t largest_finite(plait_type type)
     return (type == PLAIT_FLOAT8_E4M3 ? all : all - ones(formats[type].fraction_bits)) - 1;
 }
 
-static double decode(plait_type type, uint64_t element)
+double oracle_decode(plait_type type, uint64_t element)
 {
     int fraction_bits = formats[type].fraction_bits;
     uint64_t code = element & (sign_bit(type) - 1);
@@ -95,6 +95,16 @@ static double decode(plait_type type, uint64_t element)
         size = INFINITY;
     }
     return (element & sign_bit(type)) != 0 ? -size : size;
+}
+
+double oracle_largest(plait_type type)
+{
+    return oracle_decode(type, largest_finite(type));
+}
+
+double oracle_unit_roundoff(plait_type type)
+{
+    return ldexp(1, -formats[type].fraction_bits - 1);
 }
 
 /* Counts `size` in units of its last place. Codes are in the order of their values, so a count
@@ -160,9 +170,9 @@ static uint64_t reduce_floats(plait_type type, plait_op op, const uint64_t *valu
 {
     double total = 0;
     for (int rank = 0; rank < ranks; rank++) {
-        double value = decode(type, values[rank]);
+        double value = oracle_decode(type, values[rank]);
         if (op == PLAIT_PREMUL_SUM) {
-            value = rounded(type, value * decode(type, scalars[rank]));
+            value = rounded(type, value * oracle_decode(type, scalars[rank]));
         }
         total = rank == 0 ? value : rounded(type, combine_floats(op, total, value));
     }

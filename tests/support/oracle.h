@@ -18,6 +18,11 @@ bool oracle_allows(plait_type type, plait_op op);
 
 /* The element of a float type that is nearest to `value`. */
 uint64_t oracle_encode(plait_type type, double value);
+double oracle_decode(plait_type type, uint64_t element);
+
+/* Of a float type: its largest finite value, and the largest relative error of one rounding. */
+double oracle_largest(plait_type type);
+double oracle_unit_roundoff(plait_type type);
 
 /* Elements made from random bits. Tame floats are close enough in size for the order of a sum to
  * show in its rounding; wild ones are zeros, subnormals, extremes, infinities, NaNs or anything. */

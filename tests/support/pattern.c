@@ -1,6 +1,7 @@
 #include "support/pattern.h"
 
 #include "support/random.h"
+#include "support/tolerance.h"
 
 #include <string.h>
 
@@ -57,4 +58,37 @@ void pattern_write_reduced(const call *what, int size, int block, unsigned char 
         memcpy(to + i * width, &result, width);
     }
     repeat(to, PATTERN_PERIOD * width, count * width);
+}
+
+void pattern_accept_regrouped(const call *what, int size, int block, const unsigned char *got,
+                              unsigned char *expected, size_t count)
+{
+    size_t width = oracle_type_bytes(what->type);
+    uint64_t scalars[RANK_LIMIT] = {0};
+    uint64_t values[RANK_LIMIT] = {0};
+    tolerance allowed[PATTERN_PERIOD];
+    for (int rank = 0; rank < size; rank++) {
+        scalars[rank] = pattern_scalar(what, rank);
+    }
+    for (size_t i = 0; i < count && i < PATTERN_PERIOD; i++) {
+        for (int rank = 0; rank < size; rank++) {
+            values[rank] = element(what, rank, block, i);
+        }
+        allowed[i] = tolerance_of(what->type, what->op, values, scalars, size);
+    }
+    size_t period = PATTERN_PERIOD * width;
+    for (size_t start = 0; start < count * width; start += period) {
+        size_t bytes = count * width - start < period ? count * width - start : period;
+        if (start > 0 && memcmp(got + start, expected + start - period, bytes) == 0) {
+            memcpy(expected + start, got + start, bytes);
+            continue;
+        }
+        for (size_t i = 0; i < bytes / width; i++) {
+            uint64_t result = 0;
+            memcpy(&result, got + start + i * width, width);
+            if (tolerance_admits(&allowed[i], what->type, result)) {
+                memcpy(expected + start + i * width, &result, width);
+            }
+        }
+    }
 }

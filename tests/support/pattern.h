@@ -16,4 +16,8 @@ void pattern_write(const call *what, int rank, int block, unsigned char *to, siz
 /* Writes the reduction of that block over `size` ranks. */
 void pattern_write_reduced(const call *what, int size, int block, unsigned char *to, size_t count);
 
+/* Copies to `expected` each element of such a reduction in `got` that is within its tolerance. */
+void pattern_accept_regrouped(const call *what, int size, int block, const unsigned char *got,
+                              unsigned char *expected, size_t count);
+
 #endif

@@ -119,6 +119,29 @@ void rank_barrier(test_rank *self)
     }
 }
 
+bool rank_all_agree(test_rank *self, uint64_t value)
+{
+    atomic_store(&self->board->ranks[self->rank].vote, value);
+    rank_barrier(self);
+    bool agree = true;
+    for (int rank = 0; rank < self->size; rank++) {
+        agree = agree && atomic_load(&self->board->ranks[rank].vote) == value;
+    }
+    rank_barrier(self);
+    return agree;
+}
+
+static bool is_set(const char *name)
+{
+    const char *value = getenv(name);
+    return value != NULL && strcmp(value, "1") == 0;
+}
+
+bool rank_may_regroup(const test_rank *self)
+{
+    return (self->board->spans_hosts || is_set("PLAIT_SHM_DISABLE")) && !is_set("PLAIT_EXACT");
+}
+
 uint64_t rank_mark(const test_rank *self, int mark)
 {
     return atomic_load(&self->board->marks[mark]);

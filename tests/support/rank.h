@@ -80,6 +80,12 @@ bool rank_expect_status(test_rank *self, plait_status got, plait_status wanted, 
 /* Waits for all ranks of the job. */
 void rank_barrier(test_rank *self);
 
+/* All ranks call this, and learn whether they gave the same value. */
+bool rank_all_agree(test_rank *self, uint64_t value);
+
+/* Whether Plait is free to combine floats host by host; see tolerance.h. */
+bool rank_may_regroup(const test_rank *self);
+
 /* Marks are counters that all ranks share. They start at 0. */
 uint64_t rank_mark(const test_rank *self, int mark);
 void rank_add_to_mark(const test_rank *self, int mark, uint64_t amount);

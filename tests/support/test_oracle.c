@@ -2,7 +2,9 @@
  * from the text of plait.h. */
 #include "support/cmocka.h"
 #include "support/oracle.h"
+#include "support/random.h"
 #include "support/rank.h"
+#include "support/tolerance.h"
 
 typedef struct example {
     const char *claim;
@@ -76,11 +78,57 @@ static void each_rank_has_its_own_factor(void **state)
     assert_int_equal(got, 0x4300);
 }
 
+/* The first `split` ranks and the others are reduced apart, and then the two parts. */
+static uint64_t reduce_in_two(plait_type type, plait_op op, const uint64_t *values, int split,
+                              int ranks)
+{
+    const uint64_t parts[] = {oracle_reduce(type, op, values + split, NULL, ranks - split),
+                              oracle_reduce(type, op, values, NULL, split)};
+    return oracle_reduce(type, op, parts, NULL, 2);
+}
+
+static void the_tolerance_admits_any_grouping(void **state)
+{
+    (void)state;
+    uint64_t seed = 1;
+    for (int round = 0; round < 20000; round++) {
+        plait_type type = (plait_type)(PLAIT_FLOAT8_E4M3 + round % 6);
+        plait_op op = random_below(&seed, 2) == 0 ? PLAIT_SUM : PLAIT_PROD;
+        uint64_t values[8];
+        int ranks = 2 + (int)random_below(&seed, COUNT_OF(values) - 1);
+        for (int rank = 0; rank < ranks; rank++) {
+            uint64_t random = random_next(&seed);
+            values[rank] = random_below(&seed, 8) == 0 ? oracle_wild_element(type, random)
+                                                       : oracle_tame_element(type, random);
+        }
+        int split = 1 + (int)random_below(&seed, (size_t)ranks - 1);
+        tolerance allowed = tolerance_of(type, op, values, NULL, ranks);
+        uint64_t in_order = oracle_reduce(type, op, values, NULL, ranks);
+        assert_true(tolerance_admits(&allowed, type, in_order));
+        assert_true(
+            tolerance_admits(&allowed, type, reduce_in_two(type, op, values, split, ranks)));
+    }
+}
+
+static void the_tolerance_is_a_few_roundings_wide(void **state)
+{
+    (void)state;
+    const uint64_t one_two_four[] = {0x3f800000, 0x40000000, 0x40800000};
+    uint64_t seven = oracle_encode(PLAIT_FLOAT32, 7);
+    tolerance allowed = tolerance_of(PLAIT_FLOAT32, PLAIT_SUM, one_two_four, NULL, 3);
+    assert_true(tolerance_admits(&allowed, PLAIT_FLOAT32, seven + 1));
+    assert_false(tolerance_admits(&allowed, PLAIT_FLOAT32, seven + 5));
+    assert_false(tolerance_admits(&allowed, PLAIT_FLOAT32, seven - 5));
+    assert_false(tolerance_admits(&allowed, PLAIT_FLOAT32, 0x7fffffff));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_examples_come_out),
         cmocka_unit_test(each_rank_has_its_own_factor),
+        cmocka_unit_test(the_tolerance_admits_any_grouping),
+        cmocka_unit_test(the_tolerance_is_a_few_roundings_wide),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
