@@ -1,2 +1,3 @@
 plait_add_test(test_algorithms SOURCES test_algorithms.c checker.c task.c)
 plait_add_test(test_checker SOURCES test_checker.c checker.c task.c)
+plait_add_test(test_plans SOURCES test_plans.c rehearsal.c USES plait_algo)
