@@ -143,6 +143,8 @@ plait_status plait_comm_discard(plait_comm *comm, plait_status status)
 {
     plait_error cause;
     plait_error_keep(&cause, status);
+    /* Peers that have its card would otherwise see only that this rank has left. */
+    plait_watch_fail(comm->team.watch, status);
     leave(comm);
     plait_comm_drop(comm);
     return plait_error_raise(&cause);
