@@ -27,6 +27,14 @@ void a_killed_rank_is_named_within_a_second(test_rank *self);
 void a_held_stream_traps_at_the_deadline(test_rank *self);
 void own_buffers_come_to_be_used_in_place(test_rank *self);
 
+typedef struct usual_plan {
+    int calls;
+    size_t most_bytes;
+} usual_plan;
+
+/* Its argument is a usual_plan. */
+void usual_calls_give_the_hosts_bits(test_rank *self);
+
 /* Both wait for all ranks before and after, since threads must not allocate while others spin. */
 plait_comm *join(test_rank *self);
 void part(test_rank *self, plait_comm *comm);

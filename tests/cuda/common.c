@@ -19,6 +19,7 @@ plait_comm *join(test_rank *self)
 void part(test_rank *self, plait_comm *comm)
 {
     rank_barrier(self);
+    rank_note(self, "destroying a communicator");
     EXPECT_OK(self, plait_comm_destroy(comm));
     rank_barrier(self);
 }

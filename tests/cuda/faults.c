@@ -266,6 +266,7 @@ void a_held_stream_traps_at_the_deadline(test_rank *self)
         staged_call *staged = batch_stage(work, comm, sum_of(1000, 1));
         staged->timeout_ms = 200;
         EXPECT_OK(self, call_issue(self, staged, NULL));
+        rank_note(self, "waiting for the trap");
         EXPECT(self, gpu_stream_wait(work->stream) != 0);
     }
     EXPECT_ERROR(self, await_failure(comm), PLAIT_ERR_TIMEOUT, "rank 2 did not arrive");

@@ -79,6 +79,7 @@ part_mps() {
         "${conformance[@]}" --ranks 3 --quick
     check "4 processes under MPS, with stream waits and 3 blocks" \
         env PLAIT_CUDA_WAIT=stream PLAIT_CUDA_MAX_BLOCKS=3 "${conformance[@]}" --ranks 4 --quick
+    check "the usual calls under MPS" "$test_cuda" usual
     check "faults, order and memory under MPS" "$test_cuda" processes
     check "buffers in place under MPS" "$test_cuda" loans
     stop_mps
@@ -86,7 +87,8 @@ part_mps() {
 
 # Killing or trapping a client of MPS can take its other clients down.
 part_fatal() {
-    check "a kill and a trap" "$test_cuda" fatal
+    check "a kill and a trap, with stream waits" "$test_cuda" fatal
+    check "a kill and a trap, spinning" env PLAIT_CUDA_WAIT=spin "$test_cuda" fatal
 }
 
 part_huge() {
@@ -101,9 +103,12 @@ part_sanitizer() {
     fi
     local cases='@(plain_calls|in_place_and_in_own_memory|odd_alignments|all_pairs_*)'
     for tool in memcheck racecheck synccheck; do
-        check "compute-sanitizer's $tool" compute-sanitizer --tool "$tool" --error-exitcode 1 \
-            --target-processes all --report-api-errors no \
+        local sanitizer=(compute-sanitizer --tool "$tool" --error-exitcode 1 --target-processes all
+            --report-api-errors no)
+        check "$tool, with stream waits" "${sanitizer[@]}" \
             "${conformance[@]}" --ranks 2 --quick --only "$cases"
+        check "$tool, spinning" env PLAIT_CUDA_WAIT=spin PLAIT_ALGO=two-shot "${sanitizer[@]}" \
+            "$test_cuda" few
     done
 }
 

@@ -154,6 +154,14 @@ bool plait_cuda_loans_find(plait_cuda *engine, uint64_t address, size_t bytes, c
     return found;
 }
 
+bool plait_cuda_loans_cover(uint64_t address)
+{
+    pthread_mutex_lock(&buffers.mutex);
+    bool found = find_buffer(address, 0) != NULL;
+    pthread_mutex_unlock(&buffers.mutex);
+    return found;
+}
+
 void plait_cuda_loans_end(plait_cuda *engine)
 {
     pthread_mutex_lock(&buffers.mutex);

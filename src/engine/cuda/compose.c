@@ -112,6 +112,7 @@ static plait_cuda_lane_orders describe_lane(const plait_cuda_queue *queue)
         /* A gate is in host memory, and must not open before its flag is visible. */
         .on_one_gpu = engine->survey.one_gpu && engine->medium == PLAIT_CUDA_ON_GPU &&
                       !engine->survey.streams_wait,
+        .trap_turns = engine->survey.time_sliced ? (uint8_t)engine->size : 0,
         .tells_host = queue->has_ticket,
     };
 }

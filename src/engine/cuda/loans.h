@@ -23,6 +23,9 @@ enum {
 bool plait_cuda_loans_find(plait_cuda *engine, uint64_t address, size_t bytes, const int *ranks,
                            int count, uint64_t *addresses);
 
+/* Whether the address is in a buffer from plait_alloc(). */
+bool plait_cuda_loans_cover(uint64_t address);
+
 /* Withdraws all of the engine's offers. */
 void plait_cuda_loans_end(plait_cuda *engine);
 

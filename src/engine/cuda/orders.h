@@ -52,6 +52,7 @@ typedef struct plait_cuda_lane_orders {
     uint8_t shares_gpu; /* With ranks whose kernels run at the same time. */
     uint8_t on_one_gpu; /* So are all members, and their pages. */
     uint8_t tells_host; /* When it has finished. */
+    uint8_t trap_turns; /* How many ranks take turns to trap; 0 if they need not. */
 } plait_cuda_lane_orders;
 
 /* A plait_layout whose spans are in the orders. */
@@ -74,11 +75,12 @@ typedef struct plait_cuda_task {
     uint16_t strands;
     uint8_t units; /* Of the pool, for each strand; 0 if the spare scratch does. */
     uint8_t algorithm;
-    uint8_t lends;
+    uint8_t lends; /* Or, if it sends nothing, expects the others to. */
     uint8_t scalar_is_address;
 } plait_cuda_task;
 
-/* The steps of a call in which all ranks do alike, for the offer that this rank makes. */
+/* This rank's steps in a call, on the terms that it expects: direct if the task lends, else staged
+ * in whole cells. Moves and targets are counted from the next rank, with this one last. */
 typedef struct plait_cuda_route {
     uint64_t block_bytes; /* As the algorithm cuts the longer buffer. */
     uint64_t total_bytes;
@@ -86,12 +88,16 @@ typedef struct plait_cuda_route {
     uint64_t rounds;
     uint64_t own_input_at; /* The blocks of the move that keeps its result. */
     uint64_t own_output_at;
-    uint8_t send_count; /* Of moves. */
+    uint32_t cell_bytes; /* Or PLAIT_CUDA_DIRECT. */
+    uint8_t send_count;
+    uint8_t first_collect;
     uint8_t collect_count;
-    uint8_t target_count; /* Of the reduction; 0 if there is none. */
+    uint8_t first_target; /* Of the reduction. Target 0 is the output, and the peers follow. */
+    uint8_t target_count; /* 0 if there is no reduction. */
     uint8_t deals;
     uint8_t slices;
     uint8_t keeps_sent;
+    uint8_t collects_blocks; /* Each peer's message has an output block of its own. */
 } plait_cuda_route;
 
 /* Orders for one call, which have everything at a place that the compiler knows. */

@@ -11,7 +11,7 @@ static bool is_usual(const plait_cuda_draft *draft)
     const plait_cuda_task *task = &draft->task;
     plait_collective collective = task->signature.collective;
     if (draft->lane != PLAIT_CUDA_COLLECTIVE_LANE || draft->members == 1 ||
-        plait_collective_has_root(collective) || draft->engine->survey.streams_wait) {
+        draft->engine->survey.streams_wait) {
         return false;
     }
     if (plait_collective_reduces(collective) &&
@@ -21,27 +21,60 @@ static bool is_usual(const plait_cuda_draft *draft)
     return is_aligned(&task->input, &draft->input) && is_aligned(&task->output, &draft->output);
 }
 
+/* As move_of() in the kernel. */
+static uint8_t place_of(const plait_cuda_draft *draft, int member)
+{
+    return (uint8_t)((member - draft->member - 1 + draft->members) % draft->members);
+}
+
+/* Whatever a rank collects lies in one run of places. */
+static void add_collects(uint8_t first, uint8_t count, plait_cuda_route *route)
+{
+    if (route->collect_count == 0 || first < route->first_collect) {
+        route->first_collect = first;
+    }
+    route->collect_count += count;
+}
+
+/* Staged, one cell serves all receivers. Direct, the result goes to the output of each. */
+static void add_reduction(const plait_cuda_draft *draft, const plait_move *move,
+                          plait_cuda_route *route)
+{
+    int peers = move->to.count - (plait_ranks_hold(move->to, draft->member) ? 1 : 0);
+    bool lends = draft->task.lends;
+    route->target_count = (uint8_t)(move->keeps + (lends ? peers : peers > 0));
+    if (!move->keeps) {
+        route->first_target = 1 + (lends ? place_of(draft, move->to.first) : 0);
+    }
+}
+
 /* A rank's own block is copied along with those that it collects, unless it is being staged. */
-static void add_move(const plait_cuda_draft *draft, const plait_move *move, plait_cuda_route *route)
+static void add_own_copy(const plait_cuda_draft *draft, const plait_move *move,
+                         plait_cuda_route *route)
 {
     const plait_cuda_task *task = &draft->task;
-    bool sends = move->to.count > 0;
-    if (move->keeps) {
+    bool keeps = move->keeps && task->input.address + route->own_input_at !=
+                                    task->output.address + route->own_output_at;
+    if (move->to.count > 0 && !task->lends) {
+        route->send_count = 1;
+        route->keeps_sent = keeps;
+    } else if (keeps) {
+        add_collects(place_of(draft, draft->member), 1, route);
+    }
+}
+
+static void add_move(const plait_cuda_draft *draft, const plait_move *move, plait_cuda_route *route)
+{
+    if (move->keeps || move->reduces) {
         route->own_input_at = (size_t)move->input_block * route->block_bytes;
         route->own_output_at = (size_t)move->output_block * route->block_bytes;
     }
     if (move->reduces) {
-        int others = task->lends ? draft->members - 1 : 1;
-        route->target_count = (uint8_t)(1 + (sends ? others : 0));
-        return;
-    }
-    bool keeps = move->keeps && task->input.address + route->own_input_at !=
-                                    task->output.address + route->own_output_at;
-    if (sends && !task->lends) {
-        route->send_count = 1;
-        route->keeps_sent = keeps;
+        add_reduction(draft, move, route);
+    } else if (move->from.first == draft->member) {
+        add_own_copy(draft, move, route);
     } else {
-        route->collect_count += keeps;
+        add_collects(place_of(draft, move->from.first), 1, route);
     }
 }
 
@@ -51,11 +84,11 @@ static void add_step(const plait_cuda_draft *draft, const plait_step *step, plai
     bool lends = draft->task.lends;
     if (step->kind == PLAIT_STEP_MOVE) {
         add_move(draft, &step->move, route);
-    } else if (step->kind == PLAIT_STEP_DEAL) {
-        route->deals = true;
-        route->send_count = lends ? 0 : peers;
-    } else if (step->kind == PLAIT_STEP_COLLECT) {
-        route->collect_count += lends && route->slices ? 0 : peers;
+    } else if (step->kind == PLAIT_STEP_DEAL && !lends) {
+        route->send_count = peers;
+    } else if (step->kind == PLAIT_STEP_COLLECT && !(lends && route->slices)) {
+        route->collects_blocks = true;
+        add_collects(0, peers, route);
     }
 }
 
@@ -72,12 +105,14 @@ bool plait_cuda_find_route(const plait_cuda_draft *draft, plait_cuda_route *rout
     *route = (plait_cuda_route){
         .block_bytes = plait_layout_for(algorithm, whole, draft->members).block_bytes,
         .total_bytes = whole.total_bytes,
+        .cell_bytes = task->lends ? PLAIT_CUDA_DIRECT : draft->cell_bytes,
+        .deals = plait_cuda_deals(algorithm, draft->members),
         .slices = plait_algorithm_slices(algorithm),
     };
     route->share_bytes = plait_cuda_share_bytes(route->block_bytes, task->strands);
     route->rounds =
-        task->lends ? 2 : plait_cuda_round_count(algorithm, route->share_bytes, task->cell_bytes);
-    plait_shape shape = {draft->member, draft->members, 0};
+        task->lends ? 2 : plait_cuda_round_count(algorithm, route->share_bytes, route->cell_bytes);
+    plait_shape shape = {draft->member, draft->members, task->signature.root};
     for (int index = 0; index < PLAIT_MAX_STEPS; index++) {
         plait_step step = plait_algorithm_step(algorithm, shape, index);
         add_step(draft, &step, route);

@@ -43,12 +43,11 @@ plait_cuda_survey plait_cuda_survey_of(const plait_cuda_seat *seats, int size,
                                        const plait_settings *settings)
 {
     plait_cuda_survey survey = {.side_by_side = 1, .per_context = 1, .cached_bytes = SIZE_MAX};
-    bool time_sliced = false;
     bool shared = false;
     size_t fitting = PLAIT_CUDA_MAX_STRANDS;
     for (int rank = 0; rank < size; rank++) {
         company near = company_of(&seats[rank], seats, size);
-        time_sliced |= near.side_by_side < near.on_gpu;
+        survey.time_sliced |= near.side_by_side < near.on_gpu;
         shared |= near.on_gpu > 1;
         survey.one_gpu = near.on_gpu == (unsigned)size;
         survey.side_by_side = plait_max(survey.side_by_side, near.side_by_side);
@@ -59,7 +58,8 @@ plait_cuda_survey plait_cuda_survey_of(const plait_cuda_seat *seats, int size,
     }
     uint64_t wait = settings->value[PLAIT_SETTING_CUDA_WAIT];
     survey.streams_wait =
-        size > 1 && (wait == PLAIT_CUDA_WAIT_AUTO ? time_sliced : wait == PLAIT_CUDA_WAIT_STREAM);
+        size > 1 &&
+        (wait == PLAIT_CUDA_WAIT_AUTO ? survey.time_sliced : wait == PLAIT_CUDA_WAIT_STREAM);
     uint64_t wanted = settings->value[PLAIT_SETTING_CUDA_MAX_BLOCKS];
     if (wanted == 0) {
         wanted = shared ? PLAIT_CUDA_MAX_STRANDS : BLOCKS_ON_OWN_GPU;

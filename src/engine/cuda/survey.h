@@ -15,6 +15,7 @@ typedef struct plait_cuda_seat {
 } plait_cuda_seat;
 
 typedef struct plait_cuda_survey {
+    bool time_sliced;      /* Some ranks take turns on a GPU. */
     bool streams_wait;     /* Rather than kernels. */
     bool one_gpu;          /* All ranks share it. */
     unsigned side_by_side; /* The most ranks whose kernels run at once on one GPU. */

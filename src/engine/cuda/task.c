@@ -206,6 +206,15 @@ static bool lend(plait_cuda_draft *draft, bool in_place)
     return lends;
 }
 
+/* A member that sends nothing takes it that the others' buffers are of the same kind as its own.
+ * A wrong guess costs only time. */
+static bool expects_loans(const plait_cuda_draft *draft)
+{
+    int ranks[PLAIT_CUDA_MAX_RANKS];
+    return draft->engine->medium == PLAIT_CUDA_ON_GPU &&
+           (list_members(draft, ranks) || plait_cuda_loans_cover(draft->task.output.address));
+}
+
 void plait_cuda_draft_task(plait_cuda *engine, const plait_call *call, plait_cuda_draft *draft)
 {
     bool scalar_is_address = call->device_scalar != NULL;
@@ -224,10 +233,13 @@ void plait_cuda_draft_task(plait_cuda *engine, const plait_call *call, plait_cud
         describe_collective(call, draft);
     }
     choose_scratch(draft);
-    if (!sends_anything(draft)) {
+    draft->cell_bytes = draft->task.cell_bytes;
+    bool sends = sends_anything(draft);
+    if (!sends) {
         draft->task.cell_bytes = PLAIT_CUDA_EITHER;
-    } else if (draft->task.units != 0) {
-        /* A call that fits the spare scratch is quicker there: it needs no closing barrier. */
-        draft->task.lends = lend(draft, call->in_place);
+    }
+    /* A call that fits the spare scratch is quicker there: it needs no closing barrier. */
+    if (draft->task.units != 0) {
+        draft->task.lends = sends ? lend(draft, call->in_place) : expects_loans(draft);
     }
 }

@@ -18,7 +18,8 @@ typedef struct plait_cuda_draft {
     int lane;
     int member;
     int members;
-    size_t barriers; /* How many the call meets if it gets the scratch that it asks for. */
+    uint32_t cell_bytes; /* What the members that send ask for. */
+    size_t barriers;     /* How many the call meets if it gets the scratch that it asks for. */
     plait_cuda_task task;
     plait_cuda_annex input;
     plait_cuda_annex output;

@@ -12,6 +12,8 @@ constexpr uint64_t LEAST_HOLD_NS = 2000 * MILLISECOND_NS;
 /* How long to wait for peers that may be writing this rank's output. */
 constexpr uint64_t GRACE_NS = 250 * MILLISECOND_NS;
 
+constexpr uint64_t TRAP_TURN_NS = 1000 * MILLISECOND_NS;
+
 constexpr unsigned NAP_NS = 20000;
 
 DEVICE bool has_failed()
@@ -94,12 +96,22 @@ DEVICE void outwait_writers(uint64_t handshake)
     }
 }
 
+/* If two contexts on a GPU trap within moments, the driver can leave one of them waiting for ever.
+ * They read the same clock, so each keeps to the start of a turn of its own. */
+DEVICE bool may_trap(uint64_t now)
+{
+    uint64_t turns = block.lane.trap_turns;
+    return turns == 0 ||
+           (now / TRAP_TURN_NS % turns == block.lane.rank && now % TRAP_TURN_NS < TRAP_TURN_NS / 5);
+}
+
 /* Keeps later work on the stream from reading what a failed call left. For the leader. */
 DEVICE void hold_stream()
 {
     uint64_t trap_at_ns = load_relaxed(&own_page()->trap_at_ns);
     while (load_acquire(&own_board()->released) == 0) {
-        if (now_ns() > trap_at_ns) {
+        uint64_t now = now_ns();
+        if (now > trap_at_ns && may_trap(now)) {
             trap();
         }
         nap_ns(NAP_NS);

@@ -150,7 +150,7 @@ DEVICE uint32_t sweep(const char *orders)
 
 /* `resumes`: this block's strands have been begun. `all` is 0, unless this block has departed
  * already and was the last. */
-DEVICE void run_orders(const char *orders, bool resumes, uint32_t all)
+DEVICE_APART void run_orders(const char *orders, bool resumes, uint32_t all)
 {
     join_lane(orders);
     wait_for_previous_kernel();

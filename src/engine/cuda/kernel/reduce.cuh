@@ -183,6 +183,7 @@ DEVICE_APART void reduce_any(chunk part, size_t begin, size_t end)
 /* What a sum needs besides its places. */
 struct sum_shape {
     int members;
+    int first_target;
     int target_count;
     plait_op op;
 };
@@ -226,7 +227,7 @@ DEVICE void sum_piece(const sum_shape &shape, const chunk &part, size_t at, size
     }
     NOT_UNROLLED
     for (int i = 0; i < shape.target_count; i++) {
-        const place &target = block.reduction.targets[i];
+        const place &target = block.reduction.targets[shape.first_target + i];
         char *to = write_address(target, part) + at;
         UNROLLED
         for (unsigned p = 0; p < PACKS; p++) {
@@ -279,7 +280,7 @@ DEVICE void sum_step(plait_type type, const sum_shape &shape, const chunk &part,
 /* Returns the next turn. */
 DEVICE_APART unsigned sum_apart(chunk part, size_t bytes, unsigned turn)
 {
-    sum_shape shape = {block.lane.members, block.reduction.target_count, own_op()};
+    sum_shape shape = {block.lane.members, 0, block.reduction.target_count, own_op()};
     sum_step((plait_type)block.task.signature.type, shape, part, bytes, turn);
     return turn;
 }

@@ -1,4 +1,4 @@
-/* The usual launch, straight through: one aligned call in which all ranks do alike, with a block
+/* The usual launch, straight through: one aligned collective with even blocks, and a thread block
  * for each strand. The host has walked the steps, so this does in a few hundred instructions what
  * takes strand.cuh thousands.
  *
@@ -72,10 +72,15 @@ DEVICE char *own_output(const one_call &call)
     return address_in(call.task.output, call.route.own_output_at + share_offset(call));
 }
 
+DEVICE bool sends_nothing(const one_call &call)
+{
+    return call.task.cell_bytes == PLAIT_CUDA_EITHER;
+}
+
 /* What claim_scratch() takes if nothing is in its way. */
 DEVICE plait_cuda_scratch usual_scratch(const one_call &call)
 {
-    if (call.task.lends) {
+    if (call.task.lends || sends_nothing(call)) {
         return plait_cuda_scratch{};
     }
     if (call.task.units == 0) {
@@ -87,14 +92,14 @@ DEVICE plait_cuda_scratch usual_scratch(const one_call &call)
 
 DEVICE uint32_t offered_cell_bytes(const one_call &call)
 {
-    return call.task.lends ? PLAIT_CUDA_DIRECT : call.task.cell_bytes;
+    return sends_nothing(call) ? PLAIT_CUDA_EITHER : call.route.cell_bytes;
 }
 
 DEVICE place own_cell(int index, const one_call &call)
 {
     plait_cuda_scratch scratch = usual_scratch(call);
     uint64_t base = scratch.units != 0 ? call.lane.own.pool : call.lane.own.page;
-    return place{reinterpret_cast<char *>(base + scratch.offset + index * call.task.cell_bytes),
+    return place{reinterpret_cast<char *>(base + scratch.offset + index * call.route.cell_bytes),
                  scratch.half_bytes};
 }
 
@@ -166,7 +171,7 @@ DEVICE plait_cuda_hello usual_hello(int member, const one_call &call)
         scratch.units != 0,
         {scratch.offset, scratch.half_bytes},
     };
-    if (task.lends) {
+    if (hello.cell_bytes == PLAIT_CUDA_DIRECT) {
         size_t offset = plait_min(member * call.route.block_bytes, call.route.total_bytes);
         hello.where[0] = lent_address(member, task.input, call) + (call.route.deals ? offset : 0);
         hello.where[1] = lent_address(member, task.output, call) + (call.route.slices ? offset : 0);
@@ -174,13 +179,17 @@ DEVICE plait_cuda_hello usual_hello(int member, const one_call &call)
     return hello;
 }
 
-/* Whether the peer makes the same call with the same offer, and lends no buffer that is ragged. */
+/* Whether the peer makes the same call on the expected terms, and lends no buffer that is ragged.
+ */
 DEVICE bool is_alike(const plait_cuda_hello &theirs, const one_call &call)
 {
-    plait_cuda_hello own = usual_hello(call.lane.member, call);
-    return theirs.kind == own.kind && theirs.count == own.count && theirs.detail == own.detail &&
-           theirs.cell_bytes == own.cell_bytes && theirs.pooled == own.pooled &&
-           (theirs.where[0] | theirs.where[1]) % PACK_BYTES == 0;
+    const plait_signature &own = call.task.signature;
+    bool pooled = !call.task.lends && call.task.units != 0;
+    bool offer_fits = theirs.cell_bytes == call.route.cell_bytes && theirs.pooled == pooled &&
+                      (theirs.where[0] | theirs.where[1]) % PACK_BYTES == 0;
+    return theirs.kind == plait_signature_kind(&own) && theirs.count == own.count &&
+           theirs.detail == own.counts_hash &&
+           (offer_fits || theirs.cell_bytes == PLAIT_CUDA_EITHER);
 }
 
 /* As source_of(), plan_copy() and plan_reduction(), for one peer. */
@@ -191,7 +200,7 @@ DEVICE void plan_peer(int member, const plait_cuda_hello &hello, const one_call 
     int move = move_of(member, call);
     if (!call.task.lends) {
         uint64_t base = hello.pooled ? block.contacts[member].pool : block.contacts[member].page;
-        uint32_t stride = call.route.deals ? call.task.cell_bytes : 0;
+        uint32_t stride = call.route.deals ? call.route.cell_bytes : 0;
         char *first_cell = reinterpret_cast<char *>(base + hello.where[0]);
         message = place{first_cell + call.lane.member * stride, (uint32_t)hello.where[1]};
         result = place{first_cell + member * stride, (uint32_t)hello.where[1]};
@@ -199,7 +208,7 @@ DEVICE void plan_peer(int member, const plait_cuda_hello &hello, const one_call 
         block.reduction.targets[1 + move] =
             place{reinterpret_cast<char *>(hello.where[1] + share_offset(call)), 0};
     }
-    plait_span part = share_in(member, call);
+    plait_span part = share_in(call.route.collects_blocks ? member : 0, call);
     block.reduction.sources[member] = message;
     block.copies[COLLECTS + move] =
         copy_plan{call.route.slices ? result : message, place{},
@@ -249,7 +258,7 @@ DEVICE bool pass_barrier(uint64_t barrier, const one_call &call)
     return !sync_any(lacks);
 }
 
-/* Whether all hellos are like this member's. If so, the plan is complete. */
+/* Whether all hellos are as expected. If so, the plan is complete. */
 DEVICE bool plan_peers(unsigned hello_turn, const one_call &call)
 {
     bool differs = false;
@@ -266,8 +275,8 @@ DEVICE bool plan_peers(unsigned hello_turn, const one_call &call)
 
 DEVICE chunk chunk_at(int stage, const progress &now, const one_call &call)
 {
-    size_t limit_bytes = call.task.lends ? SIZE_MAX : call.task.cell_bytes;
-    size_t offset = (now.round - stage) * offered_cell_bytes(call);
+    size_t limit_bytes = call.task.lends ? SIZE_MAX : call.route.cell_bytes;
+    size_t offset = (now.round - stage) * call.route.cell_bytes;
     return chunk{offset, limit_bytes, (uint32_t)now.barrier % 2};
 }
 
@@ -276,7 +285,8 @@ DEVICE void sprint_round(const progress &now, const one_call &call)
     const plait_cuda_route &route = call.route;
     unsigned turn = thread_index() / WARP_THREADS;
     if (route.target_count > 0 && now.round >= 1) {
-        sum_shape shape = {call.lane.members, route.target_count, (plait_op)call.task.signature.op};
+        sum_shape shape = {call.lane.members, route.first_target, route.target_count,
+                           (plait_op)call.task.signature.op};
         chunk part = chunk_at(1, now, call);
         sum_step((plait_type)call.task.signature.type, shape, part,
                  bytes_in_chunk(block.reduction.bytes, part), turn);
@@ -286,7 +296,7 @@ DEVICE void sprint_round(const progress &now, const one_call &call)
     }
     int collect_stage = route.slices ? 2 : 1;
     if (route.collect_count > 0 && now.round >= (uint64_t)collect_stage) {
-        copy_pieces<true>(COLLECTS, route.collect_count, route.share_bytes,
+        copy_pieces<true>(COLLECTS + route.first_collect, route.collect_count, route.share_bytes,
                           chunk_at(collect_stage, now, call), turn);
     }
 }
