@@ -18,6 +18,7 @@ plait_layer(plait_link
         link/shm/peer.c link/shm/view.c
     USES plait_base)
 add_subdirectory(link/ip)
+add_subdirectory(link/tcp)
 plait_layer(plait_progress SOURCES progress/lane.c progress/thread.c USES plait_link)
 plait_layer(plait_control
     SOURCES control/examine.c control/failure.c control/membership.c control/registry.c

@@ -22,9 +22,10 @@ plait_status plait_net_open(const plait_settings *settings, const plait_secret *
  * waits for the network calls this in its loop, and the network thread keeps out of its way. */
 void plait_net_pump(void);
 
-/* The caller stops pumping and is about to sleep. The network thread takes over at once, and rings
- * this process's doorbell (link/shm/arena.h) whenever a stream gets a message or a release. */
-void plait_net_hand_over(void);
+/* With +1 before a thread looks at its streams for the last time and sleeps, and -1 after. While
+ * any is counted the network thread watches the sockets, and each message or release that comes
+ * rings this process's doorbell (link/shm/arena.h). So does the end of a remote. */
+void plait_net_count_sleeper(int change);
 
 /* Waits until the hosts of all live peers have taken in what was sent so far, or for the deadline.
  * The exit handlers do the same, and then say goodbye. */

@@ -60,7 +60,8 @@ bool plait_stream_has_released(const plait_stream *stream, uint32_t count);
 
 bool plait_stream_has_room(const plait_stream *stream);
 
-/* The next message, or null. It and its payload stay valid until plait_stream_release(). */
+/* The next message, or null. It and its payload stay valid until plait_stream_release(). The
+ * payload is of the pool, so it may be sent on as shared. */
 const plait_message *plait_stream_peek(const plait_stream *stream);
 
 /* The stream has room. The message starts to leave within this call if a connection takes it, and

@@ -1,0 +1,285 @@
+/* A connection's life: dialled or accepted, through the handshake, open, and closed. */
+#include "link/tcp/state.h"
+
+#include "base/socket.h"
+
+#include <errno.h>
+#include <linux/sockios.h>
+#include <linux/tcp.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/ioctl.h>
+
+/* More would only grow cold in the cache, and keep small parcels waiting. */
+#define MOST_UNSENT_BYTES (512 * PLAIT_KIB)
+#define RECEIVED_A_TURN_BYTES (512 * PLAIT_KIB)
+
+/* The kernel tests idle connections, at no cost to the process. */
+#define KEEPALIVE_IDLE_S 10
+#define KEEPALIVE_INTERVAL_S 2
+#define KEEPALIVE_COUNT 5
+
+/* The note of a data connection's handshake. */
+typedef struct introduction {
+    uint64_t process_id;
+    uint64_t wanted_process_id; /* The rest, but for `checked`, is only the dialler's. */
+    uint64_t dialled_ns;
+    uint8_t checked;
+    uint8_t role;
+    uint8_t own_nic;
+    uint8_t other_nic;
+    uint32_t unused;
+} introduction;
+
+_Static_assert(sizeof(introduction) == sizeof(plait_note), "an introduction is a note");
+
+static plait_net *const net = &plait_the_net;
+
+static plait_note note_of(introduction said)
+{
+    said.process_id = net->card.process_id;
+    said.checked = net->settings.value[PLAIT_SETTING_CHECKSUM] != 0;
+    plait_note note;
+    memcpy(&note, &said, sizeof note);
+    return note;
+}
+
+static introduction introduction_in(const plait_greeting *greeting)
+{
+    introduction said;
+    memcpy(&said, &greeting->note, sizeof said);
+    return said;
+}
+
+plait_note plait_own_note(void)
+{
+    return note_of((introduction){0});
+}
+
+static void set_option(int fd, int level, int name, int value)
+{
+    setsockopt(fd, level, name, &value, sizeof value);
+}
+
+/* Always with a reset, since an orderly close tells the other end that this process has ended. */
+static void close_socket(int fd)
+{
+    struct linger at_once = {.l_onoff = 1};
+    setsockopt(fd, SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
+    plait_socket_close(fd);
+}
+
+plait_connection *plait_connection_adopt(int fd, plait_list *list)
+{
+    plait_connection *connection = calloc(1, sizeof *connection);
+    struct epoll_event event = {.events = EPOLLIN, .data.ptr = connection};
+    if (connection == NULL || epoll_ctl(net->epoll_fd, EPOLL_CTL_ADD, fd, &event) != 0) {
+        free(connection);
+        close_socket(fd);
+        return NULL;
+    }
+    connection->fd = fd;
+    connection->events = EPOLLIN;
+    connection->since_ns = net->now_ns;
+    plait_list_append(list, &connection->link);
+    return connection;
+}
+
+void plait_connection_await(plait_connection *connection, uint32_t events)
+{
+    if (connection->events != events) {
+        connection->events = events;
+        struct epoll_event event = {.events = events, .data.ptr = connection};
+        epoll_ctl(net->epoll_fd, EPOLL_CTL_MOD, connection->fd, &event);
+    }
+}
+
+void plait_connection_dial(plait_remote *remote, plait_pairing *pairing, plait_role role)
+{
+    const plait_attempt *attempt = &pairing->attempts[pairing->next_attempt];
+    plait_endpoint to = {attempt->to, remote->card.port};
+    int fd = attempt->through_device
+                 ? plait_dial_through(attempt->from, to)
+                 : plait_dial(attempt->from != NULL ? &attempt->from->ip : NULL, to);
+    plait_connection *connection = fd < 0 ? NULL : plait_connection_adopt(fd, &remote->connections);
+    if (connection == NULL) {
+        plait_pairing_note_failure(remote, pairing, pairing->next_attempt, errno);
+        return;
+    }
+    connection->role = role;
+    connection->dialled_ns = net->now_ns;
+    connection->remote = remote;
+    connection->pairing = pairing;
+    connection->attempt = pairing->next_attempt;
+    plait_note note = note_of((introduction){
+        .wanted_process_id = remote->card.process_id,
+        .dialled_ns = net->now_ns,
+        .role = (uint8_t)role,
+        .own_nic = pairing->own_nic,
+        .other_nic = pairing->other_nic,
+    });
+    plait_handshake_dial(&connection->shake, PLAIT_PURPOSE_DATA, &note, &remote->secret);
+    plait_connection_await(connection, EPOLLOUT);
+}
+
+void plait_connection_read_gauge(plait_connection *connection)
+{
+    struct tcp_info info = {0};
+    socklen_t length = sizeof info;
+    int unacked_bytes;
+    if (getsockopt(connection->fd, IPPROTO_TCP, TCP_INFO, &info, &length) != 0 ||
+        ioctl(connection->fd, SIOCOUTQ, &unacked_bytes) != 0 || info.tcpi_snd_cwnd == 0) {
+        return;
+    }
+    plait_reading *reading = &connection->carrier.reading;
+    /* The end of the handshake may be unacknowledged too, and is not counted as written. */
+    uint64_t owed = plait_min((size_t)unacked_bytes, connection->written_bytes);
+    reading->acked_bytes = plait_max(reading->acked_bytes, connection->written_bytes - owed);
+    reading->round_trip_ns = info.tcpi_rtt * PLAIT_US;
+    reading->least_round_trip_ns = plait_min(info.tcpi_min_rtt, info.tcpi_rtt) * PLAIT_US;
+    reading->lone_packet = info.tcpi_unacked <= 1 && info.tcpi_notsent_bytes == 0;
+    reading->window_shut = info.tcpi_notsent_bytes > 0 && info.tcpi_unacked == 0 &&
+                           info.tcpi_snd_wnd < info.tcpi_snd_mss && info.tcpi_probes < 3;
+}
+
+static void open_up(plait_connection *connection)
+{
+    const plait_handshake *shake = &connection->shake;
+    plait_remote *remote = connection->remote;
+    connection->phase = PLAIT_CONNECTION_OPEN;
+    connection->since_ns = net->now_ns;
+    connection->checked =
+        introduction_in(&shake->own).checked || introduction_in(&shake->other).checked;
+    set_option(connection->fd, SOL_SOCKET, SO_KEEPALIVE, 1);
+    set_option(connection->fd, IPPROTO_TCP, TCP_KEEPIDLE, KEEPALIVE_IDLE_S);
+    set_option(connection->fd, IPPROTO_TCP, TCP_KEEPINTVL, KEEPALIVE_INTERVAL_S);
+    set_option(connection->fd, IPPROTO_TCP, TCP_KEEPCNT, KEEPALIVE_COUNT);
+    set_option(connection->fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, MOST_UNSENT_BYTES);
+    plait_connection_await(connection, EPOLLIN);
+    if (connection->role == PLAIT_ROLE_CARRIER) {
+        connection->carrier.key =
+            introduction_in(shake->dialling ? &shake->own : &shake->other).dialled_ns;
+        plait_connection_read_gauge(connection);
+        plait_scheduler_add(&remote->scheduler, &connection->pairing->path, &connection->carrier,
+                            net->now_ns);
+        remote->had_carrier = true;
+    }
+    plait_connection_report_open(connection);
+    plait_pairing_note_success(connection);
+    plait_remote_note_change(remote);
+    plait_remote_dispatch(remote);
+}
+
+/* Returns 0, or why it is turned away. */
+static int let_in(plait_connection *stranger)
+{
+    introduction said = introduction_in(&stranger->shake.other);
+    if (said.wanted_process_id != net->card.process_id || said.role > PLAIT_ROLE_LOOKOUT) {
+        return PLAIT_CAUSE_OTHER_PROCESS;
+    }
+    plait_remote *remote = plait_remote_find_or_make(said.process_id, &stranger->shake.secret);
+    if (remote == NULL || plait_remote_has_ended(remote)) {
+        return PLAIT_CAUSE_UNWANTED;
+    }
+    stranger->pairing = plait_remote_pairing(remote, said.other_nic, said.own_nic);
+    if (stranger->pairing == NULL) {
+        return ENOMEM;
+    }
+    stranger->remote = remote;
+    stranger->role = (plait_role)said.role;
+    net->stranger_count--;
+    plait_link_remove(&stranger->link);
+    plait_list_append(&remote->connections, &stranger->link);
+    return 0;
+}
+
+static int judge_handshake(plait_connection *connection)
+{
+    switch (connection->shake.state) {
+    case PLAIT_HANDSHAKE_DONE:
+        if (!connection->shake.dialling) {
+            return let_in(connection);
+        }
+        uint64_t answered = introduction_in(&connection->shake.other).process_id;
+        return answered == connection->remote->card.process_id ? 0 : PLAIT_CAUSE_OTHER_PROCESS;
+    case PLAIT_HANDSHAKE_OTHER_VERSION:
+        return PLAIT_CAUSE_OTHER_VERSION;
+    case PLAIT_HANDSHAKE_WRONG_SECRET:
+        return PLAIT_CAUSE_OTHER_PROCESS;
+    case PLAIT_HANDSHAKE_JUNK:
+        return PLAIT_CAUSE_NOT_PLAIT;
+    default:
+        return errno;
+    }
+}
+
+static void go_on_greeting(plait_connection *connection)
+{
+    plait_handshake *shake = &connection->shake;
+    plait_keyring keyring = {net->secrets, net->secret_count};
+    if (plait_handshake_drive(shake, connection->fd, keyring) == PLAIT_HANDSHAKE_GOING) {
+        if (shake->step > 0) {
+            connection->phase = PLAIT_CONNECTION_GREETING;
+        }
+        bool reading = plait_handshake_events(shake) == POLLIN;
+        plait_connection_await(connection, reading ? EPOLLIN : EPOLLOUT);
+        return;
+    }
+    int cause = judge_handshake(connection);
+    if (cause == 0) {
+        open_up(connection);
+    } else {
+        plait_connection_close(connection, cause);
+    }
+}
+
+void plait_connection_serve(plait_connection *connection, uint32_t events)
+{
+    if (connection->phase != PLAIT_CONNECTION_OPEN) {
+        if (connection->phase != PLAIT_CONNECTION_CLOSED) {
+            go_on_greeting(connection);
+        }
+        return;
+    }
+    plait_remote *remote = connection->remote;
+    if (events & EPOLLOUT) {
+        plait_connection_flush(connection);
+        remote->needs_dispatch = true;
+    }
+    if (events & ~(uint32_t)EPOLLOUT) {
+        plait_connection_receive(connection, RECEIVED_A_TURN_BYTES);
+    }
+    if (remote->needs_dispatch) {
+        plait_remote_dispatch(remote);
+    }
+}
+
+void plait_connection_close(plait_connection *connection, int cause)
+{
+    plait_remote *remote = connection->remote;
+    bool was_open = connection->phase == PLAIT_CONNECTION_OPEN;
+    if (plait_connection_carries(connection)) {
+        plait_scheduler_remove(&remote->scheduler, &connection->carrier, net->now_ns);
+    }
+    if (was_open) {
+        plait_connection_report_loss(connection, cause);
+    }
+    /* A child between fork() and its handlers may hold the socket, and so keep it watched. */
+    epoll_ctl(net->epoll_fd, EPOLL_CTL_DEL, connection->fd, NULL);
+    close_socket(connection->fd);
+    plait_batch_clear(&connection->batch);
+    connection->phase = PLAIT_CONNECTION_CLOSED;
+    plait_link_remove(&connection->link);
+    plait_list_append(&net->closed, &connection->link);
+    if (remote == NULL) {
+        net->stranger_count--;
+        return;
+    }
+    if (was_open) {
+        plait_pairing_note_loss(connection, cause);
+    } else {
+        plait_pairing_note_failure(remote, connection->pairing, connection->attempt, cause);
+    }
+    plait_remote_note_change(remote);
+}

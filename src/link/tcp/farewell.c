@@ -1,0 +1,135 @@
+/* A process may exit as soon as its last call returns, with messages still on their way. Its kernel
+ * would throw away what a connection with unread bytes had yet to send, so it waits for them. */
+#include "link/tcp/state.h"
+
+#include <errno.h>
+
+#define LOOK_NS (200 * PLAIT_US)
+#define LOCK_NS PLAIT_SECOND
+
+/* Letters tell of failures, often to processes that cannot be reached, so they get less time. */
+#define LETTERS_NS PLAIT_SECOND
+#define LONGEST_EXIT_NS (30 * PLAIT_SECOND)
+
+static plait_net *const net = &plait_the_net;
+
+static bool is_under_way(const plait_piece *piece)
+{
+    return plait_link_is_listed(&piece->parcel.link) && !plait_parcel_is_acked(&piece->parcel);
+}
+
+static bool has_messages_under_way(const plait_stream *stream)
+{
+    PLAIT_EACH (plait_outgoing, outgoing, &stream->outgoing) {
+        for (unsigned i = 0; i < plait_fragment_count(outgoing->message.bytes); i++) {
+            if (is_under_way(&outgoing->pieces[i])) {
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
+/* Such a process has most likely ended, though no connection was there to show it. */
+static bool refuses_everywhere(const plait_remote *remote)
+{
+    PLAIT_EACH (plait_pairing, pairing, &remote->pairings) {
+        if (pairing->attempt_count > 0 &&
+            (pairing->failures == 0 || pairing->attempts[0].cause != ECONNREFUSED)) {
+            return false;
+        }
+    }
+    return remote->paired && remote->scheduler.favourite == NULL;
+}
+
+static bool keeps_waiting(plait_remote *remote, bool patient)
+{
+    if (plait_remote_has_ended(remote) || (!patient && refuses_everywhere(remote))) {
+        return false;
+    }
+    PLAIT_EACH (plait_connection, connection, &remote->connections) {
+        if (plait_connection_carries(connection) && plait_carrier_owed(&connection->carrier) > 0) {
+            plait_remote_plan(remote, net->now_ns);
+        }
+    }
+    PLAIT_EACH (plait_stream, stream, &remote->streams) {
+        bool release_matters = patient && is_under_way(&stream->release);
+        if (release_matters || has_messages_under_way(stream)) {
+            return true;
+        }
+    }
+    return patient && !refuses_everywhere(remote) && has_messages_under_way(&remote->letters);
+}
+
+static bool is_flushed(bool patient)
+{
+    bool flushed = true;
+    for (size_t i = 0; i < PLAIT_REMOTE_BUCKETS; i++) {
+        for (plait_remote *remote = net->remotes[i]; remote; remote = remote->next_in_bucket) {
+            flushed &= !keeps_waiting(remote, patient);
+        }
+    }
+    return flushed;
+}
+
+/* It gives up the mutex between its looks. */
+static void flush_until(uint64_t deadline_ns, uint64_t letters_deadline_ns)
+{
+    plait_net_turn();
+    uint64_t pause_ns = LOOK_NS;
+    while (!is_flushed(net->now_ns < letters_deadline_ns) && net->now_ns < deadline_ns) {
+        plait_net_unlock();
+        plait_sleep_ns(pause_ns);
+        pause_ns = plait_min(2 * pause_ns, 25 * LOOK_NS);
+        plait_net_lock();
+        plait_net_turn();
+    }
+}
+
+void plait_net_flush(uint64_t deadline_ns)
+{
+    if (atomic_load(&net->open)) {
+        plait_net_lock();
+        flush_until(deadline_ns, net->now_ns + LETTERS_NS);
+        plait_net_unlock();
+    }
+}
+
+static void say_goodbye(plait_remote *remote)
+{
+    PLAIT_EACH (plait_connection, connection, &remote->connections) {
+        if (connection->phase == PLAIT_CONNECTION_OPEN) {
+            plait_connection_say_goodbye(connection);
+        }
+    }
+}
+
+/* A signal's handler may call exit() while its own thread holds the mutex. */
+static bool lock_for_exit(void)
+{
+    uint64_t deadline_ns = plait_now_ns() + LOCK_NS;
+    atomic_fetch_add(&net->contenders, 1);
+    bool locked;
+    while (!(locked = pthread_mutex_trylock(&net->mutex) == 0) && plait_now_ns() < deadline_ns) {
+        plait_sleep_ns(LOOK_NS);
+    }
+    atomic_fetch_sub(&net->contenders, 1);
+    return locked;
+}
+
+void plait_net_leave(void)
+{
+    if (!atomic_load(&net->open) || !lock_for_exit()) {
+        return;
+    }
+    net->now_ns = plait_now_ns();
+    uint64_t limit_ns = plait_min(net->settings.value[PLAIT_SETTING_TIMEOUT], LONGEST_EXIT_NS);
+    flush_until(net->now_ns + limit_ns, net->now_ns + LETTERS_NS);
+    for (size_t i = 0; i < PLAIT_REMOTE_BUCKETS; i++) {
+        for (plait_remote *remote = net->remotes[i]; remote; remote = remote->next_in_bucket) {
+            say_goodbye(remote);
+        }
+    }
+    net->exiting = true;
+    plait_net_unlock();
+}

@@ -1,0 +1,200 @@
+/* The receiving half of a stream: puts messages together, in order, and drops second copies. */
+#include "link/tcp/state.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+/* The sender keeps what it has not heard to be released, so it hears by this much at the latest. */
+#define MOST_UNTOLD_BYTES PLAIT_MIB
+
+static plait_net *const net = &plait_the_net;
+
+void plait_incoming_free(plait_incoming *incoming)
+{
+    plait_payload_drop(incoming->landing);
+    free(incoming);
+}
+
+static plait_incoming *make_incoming(plait_stream *stream, const plait_frame *frame)
+{
+    plait_incoming *incoming = malloc(sizeof *incoming);
+    void *landing = plait_payload_make(frame->message_bytes);
+    if (incoming == NULL || landing == NULL) {
+        free(incoming);
+        plait_payload_drop(landing);
+        return NULL;
+    }
+    *incoming = (plait_incoming){
+        .message = {frame->label, frame->whole_bytes, frame->word, landing, frame->message_bytes},
+        .landing = landing,
+        .sender = stream->remote,
+        .number = frame->number,
+        .missing = (1U << plait_fragment_count(frame->message_bytes)) - 1,
+        .prompt = frame->prompt != 0,
+    };
+    plait_remote_note_bulk(stream->remote, frame->message_bytes);
+    return incoming;
+}
+
+static plait_incoming *find_or_make_incoming(plait_stream *stream, const plait_frame *frame)
+{
+    plait_incoming *earlier = plait_list_last(&stream->incoming);
+    while (earlier != NULL && (int32_t)(earlier->number - frame->number) > 0) {
+        earlier = plait_list_before(&stream->incoming, earlier);
+    }
+    if (earlier != NULL && earlier->number == frame->number) {
+        return earlier;
+    }
+    plait_incoming *made = make_incoming(stream, frame);
+    if (made != NULL) {
+        plait_link_after(earlier != NULL ? &earlier->link : &stream->incoming.ends, &made->link);
+    }
+    return made;
+}
+
+static int aim(plait_stream *stream, plait_intake *intake)
+{
+    const plait_frame *frame = &intake->frame;
+    int32_t ahead = (int32_t)(frame->number - stream->released_here);
+    if (ahead < 0) {
+        return 0;
+    }
+    if (ahead >= (frame->is_letter ? PLAIT_LETTER_DEPTH : PLAIT_STREAM_DEPTH)) {
+        return PLAIT_CAUSE_CORRUPT;
+    }
+    plait_incoming *incoming = find_or_make_incoming(stream, frame);
+    if (incoming == NULL) {
+        return ENOMEM;
+    }
+    if (incoming->message.bytes != frame->message_bytes) {
+        return PLAIT_CAUSE_CORRUPT;
+    }
+    if (incoming->missing & (1U << frame->fragment)) {
+        intake->stream = stream;
+        intake->target = incoming;
+    }
+    return 0;
+}
+
+static int begin_for_stream(plait_remote *remote, plait_intake *intake)
+{
+    const plait_frame *frame = &intake->frame;
+    bool is_fragment = frame->kind == PLAIT_FRAME_FRAGMENT;
+    plait_stream_name name = {frame->communicator, frame->lane, frame->to_rank, frame->from_rank};
+    plait_stream *stream = frame->is_letter ? &remote->letters : plait_stream_find(remote, name);
+    if (stream == NULL) {
+        if (!is_fragment || plait_stream_answer_if_buried(remote, name)) {
+            return 0;
+        }
+        stream = plait_stream_make(remote, name);
+    }
+    if (stream == NULL) {
+        return ENOMEM;
+    }
+    stream->has_heard |= is_fragment;
+    plait_stream_take_release(stream, frame->released);
+    if (stream->phase >= PLAIT_STREAM_REVOKED) {
+        plait_stream_wind_up(stream);
+        return 0;
+    }
+    return is_fragment ? aim(stream, intake) : 0;
+}
+
+int plait_intake_begin(plait_remote *remote, plait_intake *intake)
+{
+    intake->target = NULL;
+    if (intake->frame.kind == PLAIT_FRAME_GOODBYE) {
+        remote->said_goodbye = true;
+        remote->ending_ns = net->now_ns;
+        plait_remote_plan(remote, net->now_ns);
+        return 0;
+    }
+    return intake->frame.kind == PLAIT_FRAME_PADDING ? 0 : begin_for_stream(remote, intake);
+}
+
+static void show_next(plait_stream *stream)
+{
+    plait_incoming *first = plait_list_first(&stream->incoming);
+    bool is_ready = first != NULL && first->number == stream->released_here && first->missing == 0;
+    /* Pairs with plait_stream_peek(): whoever sees the message also sees its payload. */
+    atomic_store_explicit(&stream->ready, is_ready ? first : NULL, memory_order_release);
+}
+
+void plait_intake_finish(plait_remote *remote, plait_intake *intake)
+{
+    plait_incoming *incoming = intake->target;
+    plait_stream *stream = intake->stream;
+    /* A stalled connection may be halfway through the same fragment. It must write no more. */
+    PLAIT_EACH (plait_connection, connection, &remote->connections) {
+        plait_intake *other = &connection->intake;
+        if (other->target == incoming && other->frame.fragment == intake->frame.fragment) {
+            other->target = NULL;
+        }
+    }
+    incoming->missing &= ~(1U << intake->frame.fragment);
+    if (incoming->missing != 0 || incoming->number != stream->released_here) {
+        return;
+    }
+    show_next(stream);
+    net->has_news = true;
+    if (stream == &remote->letters) {
+        plait_remote_sort_letters(remote);
+    }
+}
+
+static void tell_release(plait_stream *stream)
+{
+    plait_remote *remote = stream->remote;
+    if (plait_remote_has_ended(remote)) {
+        return;
+    }
+    plait_scheduler_withdraw(&remote->scheduler, &stream->release.parcel);
+    stream->release.was_sent = false;
+    plait_scheduler_push(&remote->scheduler, &stream->release.parcel, net->now_ns);
+    remote->needs_dispatch = true;
+}
+
+plait_incoming *plait_stream_take_ready(plait_stream *stream)
+{
+    if (atomic_load_explicit(&stream->ready, memory_order_relaxed) == NULL) {
+        return NULL;
+    }
+    plait_incoming *taken = plait_list_take(&stream->incoming);
+    stream->released_here++;
+    stream->untold_bytes += taken->message.bytes;
+    show_next(stream);
+    if (taken->prompt || stream->untold_bytes >= MOST_UNTOLD_BYTES ||
+        stream->released_here - stream->release_told >= PLAIT_STREAM_DEPTH / 2) {
+        tell_release(stream);
+    }
+    return taken;
+}
+
+void plait_stream_stop_receiving(plait_stream *stream)
+{
+    PLAIT_EACH (plait_connection, connection, &stream->remote->connections) {
+        if (connection->intake.stream == stream) {
+            connection->intake.target = NULL;
+        }
+    }
+    atomic_store_explicit(&stream->ready, NULL, memory_order_relaxed);
+}
+
+const plait_message *plait_stream_peek(const plait_stream *stream)
+{
+    const plait_incoming *ready = atomic_load_explicit(&stream->ready, memory_order_acquire);
+    return ready != NULL ? &ready->message : NULL;
+}
+
+void plait_stream_release(plait_stream *stream)
+{
+    plait_net_lock();
+    plait_incoming *taken = plait_stream_take_ready(stream);
+    if (stream->remote->needs_dispatch) {
+        plait_remote_dispatch(stream->remote);
+    }
+    plait_net_unlock();
+    if (taken != NULL) {
+        plait_incoming_free(taken);
+    }
+}

@@ -1,0 +1,368 @@
+/* The link's data, and what its files ask of each other. One mutex guards all of it, except for the
+ * atomics; functions declared here are called with it held, and never block. */
+#ifndef PLAIT_LINK_TCP_STATE_H
+#define PLAIT_LINK_TCP_STATE_H
+
+#include "link/ip/handshake.h"
+#include "link/ip/sockets.h"
+#include "link/tcp/frame.h"
+#include "link/tcp/scheduler.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+/* ---- Streams ---- */
+
+#define PLAIT_LETTER_DEPTH 1024
+
+typedef struct plait_outgoing plait_outgoing;
+
+/* A fragment of a message, or with no message, word of how many the stream has released. */
+typedef struct plait_piece {
+    plait_parcel parcel;
+    plait_stream *stream;
+    plait_outgoing *outgoing;
+    uint16_t fragment;
+    bool was_sent;
+} plait_piece;
+
+struct plait_outgoing {
+    plait_link link;
+    plait_message message;
+    void *held; /* The payload, unless it is lent. */
+    uint32_t number;
+    bool prompt;
+    plait_piece pieces[];
+};
+
+typedef struct plait_incoming {
+    plait_link link;
+    plait_message message;
+    void *landing;
+    plait_remote *sender;
+    uint32_t number;
+    uint32_t missing; /* A bit for each fragment. */
+    bool prompt;
+} plait_incoming;
+
+typedef enum plait_stream_phase {
+    PLAIT_STREAM_UNOPENED, /* The other end has sent something first. */
+    PLAIT_STREAM_OPEN,
+    PLAIT_STREAM_REVOKED,
+    PLAIT_STREAM_CLOSED /* It stays until what it sent is no longer needed. */
+} plait_stream_phase;
+
+struct plait_stream {
+    plait_link link;
+    plait_remote *remote;
+    plait_stream_name name;
+    plait_stream_phase phase;
+
+    plait_list outgoing; /* By number, as is `incoming`. */
+    uint32_t sent;
+    _Atomic uint32_t released_there;
+    bool unheard; /* The other end reads no more. */
+
+    plait_list incoming;
+    plait_incoming *_Atomic ready;
+    uint32_t released_here;
+    uint32_t release_told;
+    size_t untold_bytes;
+    plait_piece release;
+    bool has_heard;
+    bool close_told;
+};
+
+/* The name of a stream that is gone, so that a late frame does not bring it back. */
+typedef struct plait_grave {
+    plait_stream_name name;
+    bool told;
+} plait_grave;
+
+/* ---- Connections ---- */
+
+#define PLAIT_BATCH_FRAMES 8
+
+typedef struct plait_batched {
+    plait_frame frame;
+    const unsigned char *body;
+    size_t body_bytes;
+    const plait_outgoing *source; /* Whose payload `body` points into, if anyone's. */
+    void *copy;
+} plait_batched;
+
+/* Frames that a connection must send, in this order, before any other. */
+typedef struct plait_batch {
+    plait_batched frames[PLAIT_BATCH_FRAMES];
+    size_t count;
+    size_t first;
+    size_t first_sent_bytes;
+} plait_batch;
+
+/* The frame that a connection is receiving. */
+typedef struct plait_intake {
+    plait_frame frame;
+    size_t header_bytes;
+    size_t body_bytes;
+    size_t body_left;
+    plait_stream *stream;
+    plait_incoming *target; /* Null if the body is dropped. */
+} plait_intake;
+
+typedef enum plait_connection_phase {
+    PLAIT_CONNECTION_DIALLING,
+    PLAIT_CONNECTION_GREETING,
+    PLAIT_CONNECTION_OPEN,
+    PLAIT_CONNECTION_CLOSED /* It is freed at the end of the turn. */
+} plait_connection_phase;
+
+/* A lookout carries nothing. A kernel resets a dead process's connections that hold unread bytes,
+ * as a firewall might, but it closes this one in the orderly way, which nothing else does. */
+typedef enum plait_role {
+    PLAIT_ROLE_CARRIER,
+    PLAIT_ROLE_LOOKOUT
+} plait_role;
+
+typedef struct plait_pairing plait_pairing;
+
+typedef struct plait_connection {
+    plait_link link; /* Among its remote's, the strangers or the closed. */
+    int fd;
+    uint32_t events;
+    plait_connection_phase phase;
+    plait_role role;
+    plait_remote *remote;
+    plait_pairing *pairing;
+    unsigned attempt; /* Which of the pairing's, if it was dialled. */
+    uint64_t dialled_ns;
+    uint64_t since_ns; /* When it was made, or once open, when it opened. */
+    plait_handshake shake;
+
+    plait_endpoint own_end;
+    plait_endpoint other_end;
+    bool checked;
+    int send_error;
+    uint64_t written_bytes;
+    plait_carrier carrier;
+    plait_batch batch;
+    plait_intake intake;
+} plait_connection;
+
+/* Why a connection ended or never opened: an errno, or one of these. */
+enum {
+    PLAIT_CAUSE_CLOSED = -1,
+    PLAIT_CAUSE_SILENT = -2,
+    PLAIT_CAUSE_CONGESTED = -3,
+    PLAIT_CAUSE_CORRUPT = -4,
+    PLAIT_CAUSE_NO_ANSWER = -5,
+    PLAIT_CAUSE_NO_GREETING = -6,
+    PLAIT_CAUSE_NOT_PLAIT = -7,
+    PLAIT_CAUSE_OTHER_PROCESS = -8,
+    PLAIT_CAUSE_OTHER_VERSION = -9,
+    PLAIT_CAUSE_UNWANTED = -10
+};
+
+/* ---- Remotes ---- */
+
+typedef struct plait_card_entry {
+    plait_ip ip;
+    uint8_t nic;
+} plait_card_entry;
+
+/* What a plait_net_address holds. */
+typedef struct plait_net_card {
+    uint64_t process_id;
+    uint16_t port;
+    uint16_t count;
+    plait_card_entry entries[PLAIT_MAX_ADDRESSES];
+} plait_net_card;
+
+#define PLAIT_MOST_ATTEMPTS 4
+
+/* One way to dial a pairing. */
+typedef struct plait_attempt {
+    const plait_interface *from; /* Null if the kernel chooses. */
+    bool through_device;
+    plait_ip to;
+    int cause;
+} plait_attempt;
+
+/* A NIC of this host and one of the remote's: a path, if any of their addresses connect. */
+struct plait_pairing {
+    plait_link link;
+    plait_path path;
+    uint8_t own_nic;
+    uint8_t other_nic;
+    bool routed;
+    plait_attempt attempts[PLAIT_MOST_ATTEMPTS];
+    unsigned attempt_count;
+    unsigned next_attempt;
+    unsigned failures; /* Since it last connected. */
+    uint64_t retry_ns;
+    int lost_for; /* Why an open connection last ended. */
+    bool was_corrupt;
+};
+
+struct plait_remote {
+    plait_link link; /* Among those that have something due. */
+    plait_remote *next_in_bucket;
+    plait_net_card card; /* Only the process's id, until `has_card`. */
+    plait_secret secret;
+    bool has_card;
+    bool has_own_card; /* This process's has been sent to it. */
+    bool paired;
+    size_t references;
+    _Atomic plait_remote_state state;
+
+    plait_list pairings; /* The likeliest first. */
+    plait_list connections;
+    plait_scheduler scheduler;
+    bool needs_dispatch;
+    uint64_t due_ns;
+    uint64_t dial_due_ns;
+
+    bool watched;
+    bool had_carrier;
+    size_t bulk_bytes; /* Sent or received. */
+    uint64_t bulk_ns;
+    uint64_t widened_ns; /* When it first had enough bulk for more connections. */
+    uint64_t unused_since_ns;
+    uint64_t ending_ns; /* When it counts as ended, unless it answers first; 0 if not in doubt. */
+    bool said_goodbye;
+
+    plait_stream letters;
+    plait_list streams;
+    plait_grave *graves;
+    size_t grave_count; /* Ever dug; the oldest are reused. */
+};
+
+/* ---- The process ---- */
+
+#define PLAIT_REMOTE_BUCKETS 256
+
+typedef struct plait_net {
+    pthread_mutex_t mutex;
+    atomic_int contenders; /* For the mutex, which a thread that pumps would else keep taking. */
+    atomic_bool open;
+    bool exiting;
+    uint64_t now_ns; /* When the mutex was taken. */
+
+    plait_settings settings;
+    plait_interfaces interfaces;
+    plait_net_card card;
+    plait_secret *secrets;
+    size_t secret_count;
+    plait_listener listener;
+    uint64_t deaf_until_ns; /* Accepting failed for lack of descriptors; 0 otherwise. */
+    int epoll_fd;
+
+    plait_list strangers; /* Accepted and not yet through the handshake, oldest first. */
+    size_t stranger_count;
+    plait_list closed;
+    plait_remote *remotes[PLAIT_REMOTE_BUCKETS];
+    plait_list pending;
+    uint64_t due_ns; /* No later than anything that is due. */
+    bool has_news;   /* Some stream has got a message or a release. */
+    plait_list letters;
+    atomic_size_t letter_count;
+} plait_net;
+
+extern plait_net plait_the_net;
+
+/* net.c */
+void plait_net_lock(void);
+void plait_net_unlock(void);
+void plait_net_turn(void); /* Serves the sockets that are ready, and whatever is due. */
+void plait_net_plan(uint64_t due_ns);
+
+/* thread.c */
+plait_status plait_net_thread_start(void);
+void plait_net_thread_forget(void);
+void plait_net_thread_attend(void); /* Wakes the thread, or sleepers, if they are needed now. */
+void plait_net_thread_expect_backlog(void);
+
+/* farewell.c: called without the mutex. */
+void plait_net_leave(void);
+
+/* remote.c */
+plait_remote *plait_remote_find_or_make(uint64_t process_id, const plait_secret *secret);
+void plait_remote_learn_card(plait_remote *remote, const plait_net_card *card);
+bool plait_remote_has_ended(const plait_remote *remote);
+void plait_remote_plan(plait_remote *remote, uint64_t due_ns);
+void plait_remote_note_change(plait_remote *remote); /* In its connections, or in what it needs. */
+void plait_remote_note_bulk(plait_remote *remote, size_t bytes);
+void plait_remote_tend(plait_remote *remote);
+
+/* pairings.c */
+void plait_remote_pair(plait_remote *remote);
+plait_pairing *plait_remote_pairing(plait_remote *remote, uint8_t own_nic, uint8_t other_nic);
+
+/* dialler.c */
+void plait_remote_dial(plait_remote *remote);
+void plait_pairing_note_success(plait_connection *connection);
+void plait_pairing_note_loss(plait_connection *connection, int cause);
+void plait_pairing_note_failure(plait_remote *remote, plait_pairing *pairing, unsigned attempt,
+                                int cause);
+
+/* trouble.c */
+void plait_connection_report_open(plait_connection *connection);
+void plait_connection_report_loss(const plait_connection *connection, int cause);
+
+/* connection.c */
+void plait_connection_dial(plait_remote *remote, plait_pairing *pairing, plait_role role);
+void plait_connection_serve(plait_connection *connection, uint32_t events);
+void plait_connection_await(plait_connection *connection, uint32_t events);
+void plait_connection_close(plait_connection *connection, int cause);
+void plait_connection_read_gauge(plait_connection *connection);
+plait_connection *plait_connection_adopt(int fd, plait_list *list);
+
+static inline bool plait_connection_carries(const plait_connection *connection)
+{
+    return connection->phase == PLAIT_CONNECTION_OPEN && connection->role == PLAIT_ROLE_CARRIER;
+}
+
+/* door.c */
+bool plait_door_open(void);
+void plait_door_admit(void);
+void plait_door_tend(void);
+plait_note plait_own_note(void);
+
+/* send.c */
+void plait_remote_review(plait_remote *remote);
+void plait_remote_dispatch(plait_remote *remote);
+void plait_connection_flush(plait_connection *connection);
+void plait_connection_say_goodbye(plait_connection *connection);
+void plait_batch_clear(plait_batch *batch);
+
+/* No connection reads that message's payload at its present address after this. */
+void plait_remote_let_go_of(plait_remote *remote, const plait_outgoing *outgoing, bool delivered);
+
+/* receive.c: reads about `enough_bytes`, or with SIZE_MAX all there is. It may close it. */
+void plait_connection_receive(plait_connection *connection, size_t enough_bytes);
+
+/* outgoing.c */
+plait_status plait_stream_post(plait_stream *stream, const plait_message *message,
+                               plait_payload_form form);
+void plait_stream_take_release(plait_stream *stream, uint32_t released);
+void plait_stream_stop_sending(plait_stream *stream);
+
+/* incoming.c: the first gives 0, or the cause for which to close the connection. */
+int plait_intake_begin(plait_remote *remote, plait_intake *intake);
+void plait_intake_finish(plait_remote *remote, plait_intake *intake);
+plait_incoming *plait_stream_take_ready(plait_stream *stream);
+void plait_stream_stop_receiving(plait_stream *stream);
+void plait_incoming_free(plait_incoming *incoming);
+
+/* streams.c */
+void plait_stream_start(plait_stream *stream, plait_remote *remote, plait_stream_name name);
+plait_stream *plait_stream_find(plait_remote *remote, plait_stream_name name);
+plait_stream *plait_stream_make(plait_remote *remote, plait_stream_name name);
+bool plait_stream_answer_if_buried(plait_remote *remote, plait_stream_name name);
+void plait_stream_wind_up(plait_stream *stream); /* Frees it, if it is closed and done with. */
+
+/* letters.c */
+void plait_remote_introduce(plait_remote *remote);
+bool plait_remote_tell_closed(plait_remote *remote, plait_stream_name name, uint32_t released);
+void plait_remote_sort_letters(plait_remote *remote);
+
+#endif

@@ -1,0 +1,131 @@
+/* How streams begin and end. One that closes tells the other end, if that has sent it anything, so
+ * that the messages kept there can go. */
+#include "link/tcp/state.h"
+
+#include "base/error.h"
+
+#include <stdlib.h>
+
+/* A frame that comes after so many more streams have ended only wastes some memory. */
+#define MOST_GRAVES 4096
+#define GRAVES_AT_A_TIME 16
+
+static bool is_same(plait_stream_name a, plait_stream_name b)
+{
+    return a.communicator == b.communicator && a.lane == b.lane && a.own_rank == b.own_rank &&
+           a.other_rank == b.other_rank;
+}
+
+void plait_stream_start(plait_stream *stream, plait_remote *remote, plait_stream_name name)
+{
+    stream->remote = remote;
+    stream->name = name;
+    stream->release = (plait_piece){.parcel.bytes = sizeof(plait_frame), .stream = stream};
+    plait_list_start(&stream->outgoing);
+    plait_list_start(&stream->incoming);
+}
+
+/* The one that is found moves to the front, so idle streams cost the busy ones nothing. */
+plait_stream *plait_stream_find(plait_remote *remote, plait_stream_name name)
+{
+    PLAIT_EACH (plait_stream, stream, &remote->streams) {
+        if (is_same(stream->name, name)) {
+            plait_link_remove(&stream->link);
+            plait_list_prepend(&remote->streams, &stream->link);
+            return stream;
+        }
+    }
+    return NULL;
+}
+
+plait_stream *plait_stream_make(plait_remote *remote, plait_stream_name name)
+{
+    plait_stream *stream = calloc(1, sizeof *stream);
+    if (stream != NULL) {
+        plait_stream_start(stream, remote, name);
+        plait_list_prepend(&remote->streams, &stream->link);
+    }
+    return stream;
+}
+
+bool plait_stream_answer_if_buried(plait_remote *remote, plait_stream_name name)
+{
+    for (size_t i = 0; i < plait_min(remote->grave_count, MOST_GRAVES); i++) {
+        plait_grave *grave = &remote->graves[i];
+        if (is_same(grave->name, name)) {
+            grave->told = grave->told || plait_remote_tell_closed(remote, name, 0);
+            return true;
+        }
+    }
+    return false;
+}
+
+static void dig_grave(plait_remote *remote, plait_grave grave)
+{
+    size_t count = remote->grave_count;
+    if (count < MOST_GRAVES && count % GRAVES_AT_A_TIME == 0) {
+        plait_grave *graves = realloc(remote->graves, (count + GRAVES_AT_A_TIME) * sizeof *graves);
+        if (graves == NULL) {
+            return;
+        }
+        remote->graves = graves;
+    }
+    remote->graves[remote->grave_count++ % MOST_GRAVES] = grave;
+}
+
+void plait_stream_wind_up(plait_stream *stream)
+{
+    plait_remote *remote = stream->remote;
+    if (stream->phase != PLAIT_STREAM_CLOSED) {
+        return;
+    }
+    if (stream->has_heard && !stream->close_told) {
+        stream->close_told = plait_remote_tell_closed(remote, stream->name, stream->released_here);
+    }
+    /* Without the letter, the stream stays for the sake of its last release. */
+    bool owes_word = stream->has_heard && !stream->close_told && !plait_remote_has_ended(remote);
+    if (plait_list_is_empty(&stream->outgoing) && !owes_word) {
+        plait_scheduler_withdraw(&remote->scheduler, &stream->release.parcel);
+        dig_grave(remote, (plait_grave){stream->name, stream->close_told});
+        plait_link_remove(&stream->link);
+        free(stream);
+    }
+}
+
+plait_status plait_stream_open(plait_remote *remote, plait_stream_name name, plait_stream **stream)
+{
+    plait_net_lock();
+    *stream = plait_stream_find(remote, name);
+    if (*stream == NULL) {
+        *stream = plait_stream_make(remote, name);
+    }
+    if (*stream != NULL) {
+        (*stream)->phase = PLAIT_STREAM_OPEN;
+    }
+    plait_net_unlock();
+    return *stream != NULL ? PLAIT_OK : plait_fail_memory("a stream to another host");
+}
+
+void plait_stream_revoke(plait_stream *stream)
+{
+    plait_net_lock();
+    stream->phase = PLAIT_STREAM_REVOKED;
+    plait_stream_stop_sending(stream);
+    plait_stream_stop_receiving(stream);
+    plait_net_unlock();
+}
+
+void plait_stream_close(plait_stream *stream)
+{
+    if (stream == NULL) {
+        return;
+    }
+    plait_net_lock();
+    stream->phase = PLAIT_STREAM_CLOSED;
+    plait_stream_stop_receiving(stream);
+    while (!plait_list_is_empty(&stream->incoming)) {
+        plait_incoming_free(plait_list_take(&stream->incoming));
+    }
+    plait_stream_wind_up(stream);
+    plait_net_unlock();
+}

@@ -1,0 +1,5 @@
+foreach(program traffic)
+    add_executable(tcp_${program} ${program}.c pair.c)
+    target_include_directories(tcp_${program} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+    target_link_libraries(tcp_${program} PRIVATE plait_link_tcp)
+endforeach()

@@ -1,0 +1,159 @@
+/* Usage: tcp_traffic FOLDER BYTES WINDOW_BYTES
+ *
+ * Two ranks send each other messages and check them, until a line comes on standard input. BYTES of
+ * 0 mixes all sizes and forms of payload. Ten times a second each prints how much it has received,
+ * and the longest time for which nothing came. */
+#include "tcp/pair.h"
+
+#include "base/clock.h"
+
+#include <inttypes.h>
+#include <sched.h>
+#include <stdlib.h>
+
+#define REPORT_NS (100 * PLAIT_MS)
+
+typedef struct traffic {
+    plait_stream *stream;
+    size_t bytes;
+    size_t window_bytes;
+    void *loans[PLAIT_STREAM_DEPTH];
+    size_t sizes[PLAIT_STREAM_DEPTH];
+    size_t flying_bytes;
+    uint32_t settled;
+    uint64_t received;
+    uint64_t received_bytes;
+    uint64_t heard_ns;
+    uint64_t longest_gap_ns;
+    bool stopping;
+    bool sent_last;
+    bool got_last;
+} traffic;
+
+static size_t size_of(const traffic *own, uint64_t number)
+{
+    uint64_t dice = plait_mix(1, number);
+    size_t limit = (size_t)1 << (dice % 2 == 0 ? 20 : (dice >> 1) % 21);
+    return own->bytes != 0 ? own->bytes : (dice >> 8) % (limit + 1);
+}
+
+/* What was lent is spoilt as soon as it is released, as a caller would. */
+static void settle(traffic *own)
+{
+    while (own->settled != plait_stream_sent(own->stream) &&
+           plait_stream_has_released(own->stream, own->settled + 1)) {
+        size_t slot = own->settled++ % PLAIT_STREAM_DEPTH;
+        own->flying_bytes -= own->sizes[slot];
+        plait_payload_drop(own->loans[slot]);
+        own->loans[slot] = NULL;
+    }
+}
+
+static void send_next(traffic *own)
+{
+    uint32_t number = plait_stream_sent(own->stream);
+    size_t bytes = size_of(own, number);
+    void *payload = plait_payload_make(bytes);
+    REQUIRE(payload != NULL);
+    pattern_fill(payload, bytes, number);
+    plait_payload_form form = bytes < 64 * PLAIT_KIB ? PLAIT_PAYLOAD_COPIED : PLAIT_PAYLOAD_LENT;
+    if (own->bytes == 0) {
+        form = (plait_payload_form)(plait_mix(2, number) % 3);
+    }
+    own->sent_last = own->stopping;
+    plait_message message = {number, bytes + 1, own->sent_last, payload, bytes};
+    REQUIRE(plait_stream_send(own->stream, &message, form) == PLAIT_OK);
+    own->sizes[number % PLAIT_STREAM_DEPTH] = bytes;
+    own->flying_bytes += bytes;
+    if (form == PLAIT_PAYLOAD_LENT) {
+        own->loans[number % PLAIT_STREAM_DEPTH] = payload;
+    } else {
+        plait_payload_drop(payload);
+    }
+}
+
+static bool receive_next(traffic *own)
+{
+    const plait_message *message = plait_stream_peek(own->stream);
+    if (message == NULL) {
+        return false;
+    }
+    size_t bytes = size_of(own, own->received);
+    REQUIRE(message->label == own->received && message->whole_bytes == bytes + 1);
+    REQUIRE(message->bytes == bytes && pattern_holds(message->payload, bytes, own->received));
+    own->got_last = message->word != 0;
+    plait_stream_release(own->stream);
+    own->received++;
+    own->received_bytes += bytes;
+    own->heard_ns = plait_now_ns();
+    return true;
+}
+
+/* With no window the two take turns, as in a series of small all-reduces. */
+static bool may_send(const traffic *own)
+{
+    if (own->sent_last || !plait_stream_has_room(own->stream)) {
+        return false;
+    }
+    if (own->window_bytes == 0) {
+        return plait_stream_sent(own->stream) <= own->received || own->got_last;
+    }
+    return own->flying_bytes < own->window_bytes;
+}
+
+static bool has_loans(const traffic *own)
+{
+    for (size_t i = 0; i < PLAIT_STREAM_DEPTH; i++) {
+        if (own->loans[i] != NULL) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static void step(traffic *own)
+{
+    settle(own);
+    bool sends = may_send(own);
+    if (sends) {
+        send_next(own);
+    }
+    if (!receive_next(own)) {
+        plait_net_pump();
+        if (!sends && plait_now_ns() - own->heard_ns > 50 * PLAIT_US) {
+            sched_yield();
+        }
+    }
+}
+
+int main(int count, char **words)
+{
+    REQUIRE(count == 4);
+    pair ends = pair_meet(words[1]);
+    traffic own = {.stream = pair_open(&ends, 0),
+                   .bytes = strtoul(words[2], NULL, 10),
+                   .window_bytes = strtoul(words[3], NULL, 10),
+                   .heard_ns = plait_now_ns()};
+    uint64_t start_ns = own.heard_ns;
+    uint64_t reported_ns = start_ns;
+    while (!own.got_last || !own.sent_last || has_loans(&own)) {
+        step(&own);
+        uint64_t now_ns = plait_now_ns();
+        own.longest_gap_ns = plait_max(own.longest_gap_ns, now_ns - own.heard_ns);
+        if (now_ns - reported_ns >= REPORT_NS) {
+            plait_remote_state state = plait_remote_state_of(ends.other);
+            REQUIRE(state != PLAIT_REMOTE_KILLED);
+            pair_say("ms %" PRIu64 " messages %" PRIu64 " bytes %" PRIu64 " gap_ms %" PRIu64
+                     " state %d",
+                     (now_ns - start_ns) / PLAIT_MS, own.received, own.received_bytes,
+                     own.longest_gap_ns / PLAIT_MS, (int)state);
+            reported_ns = now_ns;
+            own.longest_gap_ns = 0;
+            own.stopping |= pair_was_told();
+        }
+    }
+    plait_stream_close(own.stream);
+    plait_remote_put(ends.other);
+    pair_say("done");
+    return 0;
+}
