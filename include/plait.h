@@ -131,18 +131,48 @@ typedef struct plait_config {
         sizeof(plait_config), 0, PLAIT_DEVICE_CURRENT, 0 \
     }
 
-/* Makes a fresh id. One rank calls this and hands the id to the others. */
+/* Makes a fresh id, to be handed to the ranks and to nobody else: it holds the job's secret. The
+ * caller need not be a rank, but if the ranks are on several hosts it must live until they have
+ * joined. From its first id on, a process listens on one port.
+ *
+ * If PLAIT_COMM_ID is an address or an id, every process gets the id that stands for that. */
 PLAIT_API plait_status plait_get_unique_id(plait_unique_id *id);
 
-/* Joins the communicator `id` as `rank` of `size`, and waits for all the others to join. All ranks
- * are on one host and run as one user. GPU calls need every rank to have a device; ranks may share
- * one. */
+/* Joins the communicator `id` as `rank` of `size`, and waits for all the others to join. GPU calls
+ * need every rank to have a device; ranks may share one. */
 PLAIT_API plait_status plait_comm_init(plait_comm **comm, const plait_unique_id *id, int rank,
                                        int size, const plait_config *config);
 
 /* As plait_comm_init(), with the rank, the size and the job taken from the variables that
- * `plait run`, torchrun, mpirun or srun set. Without a launcher it makes a job of one rank. */
+ * `plait run`, torchrun, mpirun, srun or an indexed Kubernetes Job set. Without a launcher it makes
+ * a job of one rank. */
 PLAIT_API plait_status plait_comm_init_env(plait_comm **comm, const plait_config *config);
+
+/* As plait_comm_init(), at a `place` that all ranks give alike: "host:port" on one of their hosts,
+ * "file:PATH" in a folder that they share, or the bytes of an id as 256 hex digits. At a host and
+ * port, only PLAIT_SECRET keeps strangers out. */
+PLAIT_API plait_status plait_comm_init_at(plait_comm **comm, const char *place, int rank, int size,
+                                          const plait_config *config);
+
+/* Moves an id by the caller's own means, on the calling thread. Returns 0, or else has failed. */
+typedef int plait_id_callback(void *context, plait_unique_id *id);
+
+/* As plait_comm_init(). Every rank calls `broadcast` once, to copy rank 0's id to the others. */
+PLAIT_API plait_status plait_comm_init_broadcast(plait_comm **comm, plait_id_callback *broadcast,
+                                                 void *context, int rank, int size,
+                                                 const plait_config *config);
+
+/* As plait_comm_init(), through one key of a key-value store. Rank 0 calls `put` once, which
+ * replaces any value there. The others call `get` again and again; it must not wait for the key,
+ * and leaves `id` as it is if there is none. A value that an earlier job left does no harm. */
+PLAIT_API plait_status plait_comm_init_store(plait_comm **comm, plait_id_callback *put,
+                                             plait_id_callback *get, void *context, int rank,
+                                             int size, const plait_config *config);
+
+/* Makes all `size` ranks of a communicator in this process. Rank r gets `comms[r]`, and the GPU
+ * `devices[r]`, or with null `devices` that of `config`. */
+PLAIT_API plait_status plait_comm_init_all(plait_comm **comms, int size, const int *devices,
+                                           const plait_config *config);
 
 #define PLAIT_NO_COLOR (-1)
 

@@ -1,17 +1,37 @@
-/* Communicators from an id or from the launcher. */
+/* The ways to make a communicator from nothing. */
 #include "base/log.h"
 #include "comm/assemble.h"
+#include "comm/check.h"
 #include "reduce/reduce.h"
-#include "rendezvous/meeting.h"
+#include "rendezvous/id.h"
+#include "rendezvous/launcher.h"
+#include "rendezvous/post.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdlib.h>
+
+static plait_status fail_null(const char *name)
+{
+    return plait_fail(PLAIT_ERR_ARGUMENT, "%s is null", name);
+}
+
+static plait_status make_id(plait_unique_id *id)
+{
+    plait_settings settings;
+    if (id == NULL) {
+        return fail_null("id");
+    }
+    PLAIT_TRY(plait_settings_read(&settings));
+    return plait_place_make_id(&settings, id);
+}
 
 plait_status plait_get_unique_id(plait_unique_id *id)
 {
-    if (id == NULL) {
-        return plait_refuse_in(__func__, plait_fail(PLAIT_ERR_ARGUMENT, "id is null"));
-    }
-    plait_venue_make_id(id);
-    return PLAIT_OK;
+    return plait_refuse_in(__func__, make_id(id));
 }
+
+/* ---- What all ways share -------------------------------------------------------------------- */
 
 static void warn_of_unknown(const char *name, const char *suggestion, void *context)
 {
@@ -38,60 +58,281 @@ static plait_status read_terms(plait_terms *terms, const plait_config *config)
     return plait_terms_apply_config(terms, config);
 }
 
-static plait_status join(plait_comm **comm, const plait_seat *seat, const plait_terms *terms)
+static plait_status check_size(int size)
 {
-    plait_meeting *meeting = NULL;
-    PLAIT_TRY(plait_meeting_open(seat, &terms->settings, terms->timeout_ns, &meeting));
-    plait_status status = plait_comm_join(comm, meeting, seat->rank, seat->size, terms);
-    plait_meeting_close(meeting);
-    return status;
-}
-
-static plait_status clear_result(plait_comm **comm)
-{
-    if (comm == NULL) {
-        return plait_fail(PLAIT_ERR_ARGUMENT, "comm is null");
-    }
-    *comm = NULL;
-    return PLAIT_OK;
-}
-
-static plait_status read_seat(const plait_unique_id *id, int rank, int size, plait_seat *seat)
-{
-    if (id == NULL) {
-        return plait_fail(PLAIT_ERR_ARGUMENT, "id is null");
-    }
     if (size < 1 || size > PLAIT_MAX_RANKS) {
         return plait_fail(PLAIT_ERR_ARGUMENT, "size is %d, and must be from 1 to %d", size,
                           PLAIT_MAX_RANKS);
     }
-    if (rank < 0 || rank >= size) {
-        return plait_fail(PLAIT_ERR_ARGUMENT, "rank is %d, and must be from 0 to %d", rank,
-                          size - 1);
-    }
-    seat->rank = rank;
-    seat->size = size;
-    return plait_venue_from_id(id, &seat->venue);
+    return PLAIT_OK;
 }
+
+/* One rank on its way into a communicator. */
+typedef struct entrant {
+    plait_comm **comm;
+    int rank;
+    int size;
+    plait_terms terms;
+} entrant;
+
+static plait_status start_entrant(entrant *self, plait_comm **comm, int rank, int size,
+                                  const plait_config *config)
+{
+    if (comm == NULL) {
+        return fail_null("comm");
+    }
+    *comm = NULL;
+    *self = (entrant){.comm = comm, .rank = rank, .size = size};
+    PLAIT_TRY(check_size(size));
+    PLAIT_TRY(plait_check_rank("rank", rank, size));
+    return read_terms(&self->terms, config);
+}
+
+static plait_status join(const entrant *self, plait_meeting *meeting)
+{
+    plait_status status =
+        plait_comm_join(self->comm, meeting, self->rank, self->size, &self->terms);
+    plait_meeting_close(meeting);
+    return status;
+}
+
+static plait_status join_at_venue(const entrant *self, const plait_venue *venue)
+{
+    plait_seat seat = {.venue = *venue, .rank = self->rank, .size = self->size};
+    plait_meeting *meeting = NULL;
+    PLAIT_TRY(plait_meeting_open(&seat, &self->terms.settings, self->terms.timeout_ns, &meeting));
+    return join(self, meeting);
+}
+
+static plait_status join_by_post(const entrant *self, plait_post post)
+{
+    plait_meeting *meeting = NULL;
+    PLAIT_TRY(plait_meeting_open_by_post(&post, self->rank, self->size, &self->terms.settings,
+                                         self->terms.timeout_ns, &meeting));
+    return join(self, meeting);
+}
+
+static plait_status join_at_place(const entrant *self, const plait_place *place)
+{
+    return place->path != NULL ? join_by_post(self, plait_post_in_file(place->path))
+                               : join_at_venue(self, &place->venue);
+}
+
+/* ---- By an id, a place or the launcher ------------------------------------------------------ */
 
 plait_status plait_comm_init(plait_comm **comm, const plait_unique_id *id, int rank, int size,
                              const plait_config *config)
 {
-    plait_seat seat;
-    plait_terms terms;
-    PLAIT_TRY(plait_refuse_in(__func__, clear_result(comm)));
-    PLAIT_TRY(plait_refuse_in(__func__, read_seat(id, rank, size, &seat)));
-    PLAIT_TRY(plait_refuse_in(__func__, read_terms(&terms, config)));
-    return join(comm, &seat, &terms);
+    entrant self;
+    plait_venue venue;
+    PLAIT_TRY(plait_refuse_in(__func__, start_entrant(&self, comm, rank, size, config)));
+    if (id == NULL) {
+        return plait_refuse_in(__func__, fail_null("id"));
+    }
+    PLAIT_TRY(plait_refuse_in(__func__, plait_venue_from_id(id, &venue)));
+    return join_at_venue(&self, &venue);
+}
+
+plait_status plait_comm_init_at(plait_comm **comm, const char *place, int rank, int size,
+                                const plait_config *config)
+{
+    entrant self;
+    plait_place parsed;
+    PLAIT_TRY(plait_refuse_in(__func__, start_entrant(&self, comm, rank, size, config)));
+    if (place == NULL) {
+        return plait_refuse_in(__func__, fail_null("place"));
+    }
+    PLAIT_TRY(
+        plait_refuse_in(__func__, plait_place_parse(place, "place", PLAIT_ERR_ARGUMENT, &parsed)));
+    return join_at_place(&self, &parsed);
 }
 
 plait_status plait_comm_init_env(plait_comm **comm, const plait_config *config)
 {
-    plait_seat seat;
-    plait_terms terms;
-    PLAIT_TRY(plait_refuse_in(__func__, clear_result(comm)));
-    PLAIT_TRY(plait_refuse_in(__func__, read_terms(&terms, config)));
+    entrant self;
+    plait_launch launch;
+    PLAIT_TRY(plait_refuse_in(__func__, start_entrant(&self, comm, 0, 1, config)));
     /* Last, since it uses up a venue, and a refused call has no effect. */
-    PLAIT_TRY(plait_refuse_in(__func__, plait_seat_from_launcher(&seat)));
-    return join(comm, &seat, &terms);
+    PLAIT_TRY(plait_refuse_in(__func__, plait_launch_read(&self.terms.settings, &launch)));
+    self.rank = launch.rank;
+    self.size = launch.size;
+    return join_at_place(&self, &launch.place);
+}
+
+/* ---- By the caller's callbacks -------------------------------------------------------------- */
+
+static plait_status call_back(plait_id_callback *callback, const char *name, void *context,
+                              plait_unique_id *id)
+{
+    int result = callback(context, id);
+    if (result != 0) {
+        return plait_fail(PLAIT_ERR_SYSTEM, "the %s callback failed with %d", name, result);
+    }
+    return PLAIT_OK;
+}
+
+/* Rank 0 sends a blank id if it has none, so that the others do not wait in the callback. */
+static plait_status share_id(const entrant *self, plait_id_callback *broadcast, void *context,
+                             plait_venue *venue)
+{
+    plait_unique_id id = {0};
+    plait_error making = {.status = PLAIT_OK};
+    if (self->rank == 0) {
+        plait_error_keep(&making, plait_id_make(&self->terms.settings, &id));
+    }
+    PLAIT_TRY(call_back(broadcast, "broadcast", context, &id));
+    PLAIT_TRY(plait_error_raise(&making));
+    plait_status status = plait_venue_from_id(&id, venue);
+    if (status == PLAIT_ERR_ARGUMENT) {
+        return plait_fail(status, "the broadcast callback brought no id: it must copy rank 0's. "
+                                  "If it does, see rank 0's error");
+    }
+    return status;
+}
+
+plait_status plait_comm_init_broadcast(plait_comm **comm, plait_id_callback *broadcast,
+                                       void *context, int rank, int size,
+                                       const plait_config *config)
+{
+    entrant self;
+    plait_venue venue;
+    PLAIT_TRY(plait_refuse_in(__func__, start_entrant(&self, comm, rank, size, config)));
+    if (broadcast == NULL) {
+        return plait_refuse_in(__func__, fail_null("broadcast"));
+    }
+    PLAIT_TRY(share_id(&self, broadcast, context, &venue));
+    return join_at_venue(&self, &venue);
+}
+
+typedef struct store {
+    plait_id_callback *put;
+    plait_id_callback *get;
+    void *context;
+} store;
+
+static plait_status put_in_store(const plait_post *post, const plait_unique_id *id)
+{
+    const store *self = post->context;
+    plait_unique_id copy = *id;
+    return call_back(self->put, "put", self->context, &copy);
+}
+
+static plait_status get_from_store(const plait_post *post, plait_unique_id *id)
+{
+    const store *self = post->context;
+    return call_back(self->get, "get", self->context, id);
+}
+
+plait_status plait_comm_init_store(plait_comm **comm, plait_id_callback *put,
+                                   plait_id_callback *get, void *context, int rank, int size,
+                                   const plait_config *config)
+{
+    entrant self;
+    store callers = {put, get, context};
+    PLAIT_TRY(plait_refuse_in(__func__, start_entrant(&self, comm, rank, size, config)));
+    if (put == NULL || get == NULL) {
+        return plait_refuse_in(__func__, fail_null(put == NULL ? "put" : "get"));
+    }
+    plait_post post = {
+        .name = "the store", .put = put_in_store, .get = get_from_store, .context = &callers};
+    return join_by_post(&self, post);
+}
+
+/* ---- All ranks in this process -------------------------------------------------------------- */
+
+/* Joining waits for the other ranks, so each has a thread for it. */
+typedef struct local_rank {
+    entrant self;
+    const plait_venue *venue; /* Null if the thread is to do nothing. */
+    pthread_mutex_t *gate;    /* Held until all threads exist. */
+    pthread_t thread;
+    plait_error outcome;
+} local_rank;
+
+static void *join_as_local_rank(void *argument)
+{
+    local_rank *rank = argument;
+    pthread_mutex_lock(rank->gate);
+    pthread_mutex_unlock(rank->gate);
+    if (rank->venue != NULL) {
+        plait_error_keep(&rank->outcome, join_at_venue(&rank->self, rank->venue));
+    }
+    return NULL;
+}
+
+static plait_status join_on_threads(local_rank *ranks, int size)
+{
+    pthread_mutex_t gate = PTHREAD_MUTEX_INITIALIZER;
+    plait_venue venue;
+    plait_venue_make_local(&venue);
+    int started = 0;
+    pthread_mutex_lock(&gate);
+    for (; started < size; started++) {
+        ranks[started].gate = &gate;
+        errno = pthread_create(&ranks[started].thread, NULL, join_as_local_rank, &ranks[started]);
+        if (errno != 0) {
+            break;
+        }
+    }
+    plait_status status =
+        started == size ? PLAIT_OK : plait_fail_errno("cannot start a thread for each rank");
+    for (int rank = 0; rank < started; rank++) {
+        ranks[rank].venue = status == PLAIT_OK ? &venue : NULL;
+    }
+    pthread_mutex_unlock(&gate);
+    for (int rank = 0; rank < started; rank++) {
+        pthread_join(ranks[rank].thread, NULL);
+        status = status != PLAIT_OK ? status : plait_error_raise(&ranks[rank].outcome);
+    }
+    return status;
+}
+
+static plait_status start_local_ranks(local_rank *ranks, plait_comm **comms, int size,
+                                      const int *devices, const plait_config *config)
+{
+    for (int rank = 0; rank < size; rank++) {
+        entrant *self = &ranks[rank].self;
+        PLAIT_TRY(start_entrant(self, &comms[rank], rank, size, config));
+        if (devices != NULL) {
+            PLAIT_TRY(plait_resolve_device("a device", devices[rank], &self->terms.device));
+        }
+    }
+    return PLAIT_OK;
+}
+
+static plait_status discard_all(plait_comm **comms, int size, plait_status status)
+{
+    plait_error first;
+    plait_error_keep(&first, status);
+    for (int rank = 0; rank < size; rank++) {
+        if (comms[rank] != NULL) {
+            plait_comm_abort(comms[rank]);
+            plait_comm_destroy(comms[rank]);
+            comms[rank] = NULL;
+        }
+    }
+    return plait_error_raise(&first);
+}
+
+plait_status plait_comm_init_all(plait_comm **comms, int size, const int *devices,
+                                 const plait_config *config)
+{
+    if (comms == NULL) {
+        return plait_refuse_in(__func__, fail_null("comms"));
+    }
+    PLAIT_TRY(plait_refuse_in(__func__, check_size(size)));
+    for (int rank = 0; rank < size; rank++) {
+        comms[rank] = NULL;
+    }
+    local_rank *ranks = calloc((size_t)size, sizeof *ranks);
+    if (ranks == NULL) {
+        return plait_fail_memory("set-up");
+    }
+    plait_status status =
+        plait_refuse_in(__func__, start_local_ranks(ranks, comms, size, devices, config));
+    if (status == PLAIT_OK) {
+        status = join_on_threads(ranks, size);
+    }
+    free(ranks);
+    return status == PLAIT_OK ? PLAIT_OK : discard_all(comms, size, status);
 }

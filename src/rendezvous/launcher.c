@@ -1,21 +1,36 @@
-/* Reads a rank's seat from the variables that its launcher set. */
+#include "rendezvous/launcher.h"
+
 #include "base/error.h"
-#include "base/system.h"
-#include "rendezvous/venue.h"
+#include "rendezvous/names.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
-#include <sys/socket.h>
+#include <string.h>
+#include <strings.h>
 #include <unistd.h>
+
+/* A job that names no port gets some from these, below those that Linux hands out by itself. */
+#define FIRST_DERIVED_PORT 20000
+#define DERIVED_PORTS 9000
+#define SPARE_PORTS (PLAIT_VENUE_PORTS - 1)
 
 typedef struct launcher {
     const char *rank;
     const char *size;
     const char *local_size; /* These two tell whether the job spans hosts. */
     const char *hosts;
-    const char *job[5];     /* Together they tell this job from others on the host. */
-    const char *job_socket; /* So does the process at the other end of this descriptor. */
+    const char *node_list;
+    bool names_pods;
+
+    /* Together these tell the job from others, and from its earlier attempts. */
+    const char *job[3];
+
+    /* So do these, and the process at the other end of the descriptor, but only on one host. */
+    const char *local_job[2];
+    const char *job_socket;
 } launcher;
 
 /* Launchers nest, as torchrun does under srun, so the innermost kind comes first. */
@@ -23,22 +38,34 @@ static const launcher launchers[] = {
     {.rank = "RANK",
      .size = "WORLD_SIZE",
      .local_size = "LOCAL_WORLD_SIZE",
-     .job = {"MASTER_PORT", "MASTER_ADDR", "TORCHELASTIC_RUN_ID", "TORCHELASTIC_RESTART_COUNT"}},
+     .node_list = "SLURM_STEP_NODELIST",
+     .job = {"MASTER_PORT", "TORCHELASTIC_RUN_ID", "TORCHELASTIC_RESTART_COUNT"},
+     .local_job = {"MASTER_ADDR"}},
     {.rank = "OMPI_COMM_WORLD_RANK",
      .size = "OMPI_COMM_WORLD_SIZE",
      .local_size = "OMPI_COMM_WORLD_LOCAL_SIZE",
-     .job = {"PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid", "PMIX_SERVER_TMPDIR"}},
+     .node_list = "SLURM_JOB_NODELIST",
+     .job = {"PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid"},
+     .local_job = {"PMIX_SERVER_TMPDIR"}},
     {.rank = "PMI_RANK",
      .size = "PMI_SIZE",
      .local_size = "MPI_LOCALNRANKS",
-     .job = {"PMI_JOBID", "PMI_PORT", "PMI_KVSNAME"},
+     .hosts = "SLURM_STEP_NUM_NODES",
+     .node_list = "SLURM_STEP_NODELIST",
+     .job = {"PMI_JOBID", "PMI_KVSNAME"},
+     .local_job = {"PMI_PORT"},
      .job_socket = "PMI_FD"},
     /* A batch script has SLURM_PROCID and SLURM_NTASKS too, but only srun makes a step. */
     {.rank = "SLURM_PROCID",
      .size = "SLURM_STEP_NUM_TASKS",
      .hosts = "SLURM_STEP_NUM_NODES",
+     .node_list = "SLURM_STEP_NODELIST",
      .job = {"SLURM_JOB_ID", "SLURM_STEP_ID", "SLURM_RESTART_COUNT"}},
 };
+
+/* Kubernetes does not tell a pod how many there are, so the Job's template has to. */
+static const launcher indexed_job = {
+    .rank = "JOB_COMPLETION_INDEX", .size = "WORLD_SIZE", .names_pods = true};
 
 static const char *variable(const char *name)
 {
@@ -64,31 +91,78 @@ static plait_status read_number(const char *name, int least, int most, int *numb
     return PLAIT_OK;
 }
 
-static plait_status read_place(const launcher *kind, plait_seat *seat)
+static plait_status fail_half_set(const char *set, const char *unset)
 {
-    PLAIT_TRY(read_number(kind->size, 1, PLAIT_MAX_RANKS, &seat->size));
-    if (variable(kind->rank) == NULL && seat->size > 1) {
-        return plait_fail(PLAIT_ERR_SETTING, "%s is set but %s is not", kind->size, kind->rank);
+    return plait_fail(PLAIT_ERR_SETTING, "%s is set but %s is not", set, unset);
+}
+
+/* ---- The rank and the size ------------------------------------------------------------------ */
+
+static plait_status find_launcher(const launcher **found)
+{
+    bool is_indexed = variable(indexed_job.rank) != NULL && variable(launchers[0].rank) == NULL;
+    if (is_indexed && variable(indexed_job.size) != NULL) {
+        *found = &indexed_job;
+        return PLAIT_OK;
     }
-    PLAIT_TRY(read_number(kind->rank, 0, seat->size - 1, &seat->rank));
-    int local_size = seat->size;
-    int hosts = 1;
+    for (size_t i = 0; i < PLAIT_COUNT_OF(launchers); i++) {
+        if (variable(launchers[i].size) != NULL) {
+            *found = &launchers[i];
+            return PLAIT_OK;
+        }
+    }
+    /* Each process would otherwise train alone, and nobody would notice. */
+    const launcher *kind = is_indexed ? &indexed_job : &launchers[0];
+    *found = NULL;
+    return variable(kind->rank) != NULL ? fail_half_set(kind->rank, kind->size) : PLAIT_OK;
+}
+
+static plait_status read_rank(const launcher *kind, plait_launch *launch)
+{
+    PLAIT_TRY(read_number(kind->size, 1, PLAIT_MAX_RANKS, &launch->size));
+    if (variable(kind->rank) == NULL && launch->size > 1) {
+        return fail_half_set(kind->size, kind->rank);
+    }
+    return read_number(kind->rank, 0, launch->size - 1, &launch->rank);
+}
+
+typedef struct extent {
+    bool is_one_host;     /* For certain. */
+    const char *spanning; /* The variable which shows that it is not, if any. */
+} extent;
+
+static plait_status read_extent(const launcher *kind, int size, extent *found)
+{
+    int local_size = 0;
+    int hosts = 0;
     PLAIT_TRY(read_number(kind->local_size, 1, INT32_MAX, &local_size));
     PLAIT_TRY(read_number(kind->hosts, 1, INT32_MAX, &hosts));
-    if (local_size < seat->size || hosts > 1) {
-        return plait_fail(PLAIT_ERR_UNSUPPORTED,
-                          "%s shows that the job spans hosts, and all ranks must be on one",
-                          hosts > 1 ? kind->hosts : kind->local_size);
+    *found = (extent){.is_one_host = local_size != 0 ? local_size >= size : hosts == 1};
+    if (!found->is_one_host && (local_size != 0 || hosts != 0)) {
+        found->spanning = local_size != 0 ? kind->local_size : kind->hosts;
     }
     return PLAIT_OK;
 }
 
-static uint64_t mix_text(uint64_t hash, const char *text)
+/* ---- What tells the job from others --------------------------------------------------------- */
+
+/* Returns whether any of them is set. */
+static bool stir_variables(plait_venue *venue, const char *const *names, size_t count)
 {
-    for (; text != NULL && *text != '\0'; text++) {
-        hash = plait_mix(hash, (unsigned char)*text);
+    bool any = false;
+    for (size_t i = 0; i < count; i++) {
+        const char *value = variable(names[i]);
+        plait_venue_stir(venue, value != NULL ? value : "");
+        any = any || value != NULL;
     }
-    return plait_mix(hash, 0);
+    return any;
+}
+
+static void stir_number(plait_venue *venue, uint64_t number)
+{
+    char text[24];
+    snprintf(text, sizeof text, "%" PRIu64, number);
+    plait_venue_stir(venue, text);
 }
 
 /* 0 if the variable names no socket. */
@@ -104,57 +178,153 @@ static pid_t process_behind(const char *socket_variable)
     return other.pid;
 }
 
-static plait_status identify_job(const launcher *kind, uint64_t *identity)
+static plait_status name_local_venue(const launcher *kind, plait_launch *launch)
 {
+    plait_venue *venue = &launch->place.venue;
     pid_t server = process_behind(kind->job_socket);
-    bool identified = server != 0;
-    uint64_t hash = plait_mix(geteuid(), (uint64_t)server);
-    for (size_t i = 0; i < PLAIT_COUNT_OF(kind->job); i++) {
-        const char *value = variable(kind->job[i]);
-        identified = identified || value != NULL;
-        hash = mix_text(hash, value);
-    }
-    if (!identified) {
+    *venue = (plait_venue){.kind = PLAIT_VENUE_LOCAL};
+    stir_number(venue, (uint64_t)server);
+    plait_venue_stir(venue, launch->text);
+    bool is_named = stir_variables(venue, kind->job, PLAIT_COUNT_OF(kind->job));
+    is_named |= stir_variables(venue, kind->local_job, PLAIT_COUNT_OF(kind->local_job));
+    if (!is_named && server == 0 && launch->text[0] == '\0') {
         return plait_fail(PLAIT_ERR_SETTING,
                           "%s is set but %s is not, so nothing tells this job from others",
                           kind->size, kind->job[0]);
     }
-    *identity = hash;
     return PLAIT_OK;
 }
 
-static plait_status find_launcher(const launcher **found)
+/* ---- Where the hosts meet ------------------------------------------------------------------- */
+
+static plait_status read_master_addr(const char *text, plait_host_address *host)
 {
-    for (size_t i = 0; i < PLAIT_COUNT_OF(launchers); i++) {
-        if (variable(launchers[i].size) != NULL) {
-            *found = &launchers[i];
-            return PLAIT_OK;
+    size_t length = strlen(text);
+    bool bracketed = length > 2 && text[0] == '[' && text[length - 1] == ']';
+    if (length >= sizeof host->name) {
+        return plait_fail(PLAIT_ERR_SETTING, "MASTER_ADDR is too long for the name of a host");
+    }
+    snprintf(host->name, sizeof host->name, "%.*s", (int)length - 2 * bracketed, text + bracketed);
+    host->source = "MASTER_ADDR";
+    return PLAIT_OK;
+}
+
+static plait_status name_first_pod(int index, plait_host_address *host)
+{
+    char own[PLAIT_HOST_NAME_BYTES];
+    plait_own_host_name(own);
+    if (!plait_first_of_indexed_job(own, index, host->name)) {
+        return plait_fail(PLAIT_ERR_SETTING,
+                          "JOB_COMPLETION_INDEX is %d, but this pod's name, \"%s\", does not end "
+                          "in it: set MASTER_ADDR to the first pod",
+                          index, own);
+    }
+    host->source = "this pod's name, for which the Job needs a subdomain and a headless Service";
+    return PLAIT_OK;
+}
+
+/* Leaves `host->source` null if nothing names one. */
+static plait_status find_first_host(const launcher *kind, int rank, plait_host_address *host)
+{
+    const char *master = variable("MASTER_ADDR");
+    const char *nodes = variable(kind->node_list);
+    if (master != NULL) {
+        return read_master_addr(master, host);
+    }
+    if (nodes == NULL) {
+        return kind->names_pods ? name_first_pod(rank, host) : PLAIT_OK;
+    }
+    if (!plait_first_of_node_list(nodes, host->name)) {
+        return plait_fail(PLAIT_ERR_SETTING, "%s=\"%.200s\" is not a list of nodes",
+                          kind->node_list, nodes);
+    }
+    host->source = kind->node_list;
+    return PLAIT_OK;
+}
+
+static int derive_port(const launcher *kind, const plait_host_address *host)
+{
+    uint64_t hash = kind->names_pods ? plait_mix_text(0, host->name) : 0;
+    for (size_t i = 0; i < PLAIT_COUNT_OF(kind->job); i++) {
+        hash = plait_mix_text(hash, variable(kind->job[i]));
+    }
+    return FIRST_DERIVED_PORT + (int)(hash % DERIVED_PORTS);
+}
+
+/* PyTorch's store may have MASTER_PORT, and has it for certain if torchrun says so. */
+static plait_status choose_ports(const launcher *kind, const plait_settings *settings,
+                                 plait_host_address *host)
+{
+    int master = 0;
+    PLAIT_TRY(read_number("MASTER_PORT", 1, UINT16_MAX, &master));
+    const char *agent_store = variable("TORCHELASTIC_USE_AGENT_STORE");
+    if (master != 0 && (agent_store == NULL || strcasecmp(agent_store, "true") != 0)) {
+        host->ports[host->port_count++] = (uint16_t)master;
+    }
+    plait_ports range = plait_ports_from(settings->value[PLAIT_SETTING_PORT_RANGE]);
+    int first = range.first;
+    int last = range.last;
+    if (first == 0) {
+        first = master != 0 ? master + 1 : derive_port(kind, host);
+        first = (int)plait_min(first, UINT16_MAX - SPARE_PORTS + 1);
+        last = UINT16_MAX;
+    }
+    for (int port = first; port <= last && port < first + SPARE_PORTS; port++) {
+        if (port != master || host->port_count == 0) {
+            host->ports[host->port_count++] = (uint16_t)port;
         }
     }
-    /* Each process would otherwise train alone, and nobody would notice. */
-    if (variable(launchers[0].rank) != NULL) {
-        return plait_fail(PLAIT_ERR_SETTING, "%s is set but %s is not", launchers[0].rank,
-                          launchers[0].size);
-    }
-    *found = NULL;
     return PLAIT_OK;
 }
 
-plait_status plait_seat_from_launcher(plait_seat *seat)
+static plait_status name_venue(const launcher *kind, const plait_settings *settings,
+                               plait_launch *launch)
+{
+    plait_venue *venue = &launch->place.venue;
+    extent job;
+    PLAIT_TRY(read_extent(kind, launch->size, &job));
+    if (job.is_one_host) {
+        return name_local_venue(kind, launch);
+    }
+    if (launch->text[0] != '\0') {
+        const char *source = plait_setting_source(PLAIT_SETTING_COMM_ID);
+        PLAIT_TRY(plait_place_parse(launch->text, source, PLAIT_ERR_SETTING, &launch->place));
+    } else {
+        PLAIT_TRY(find_first_host(kind, launch->rank, &venue->host));
+        if (venue->host.source == NULL && job.spanning != NULL) {
+            return plait_fail(PLAIT_ERR_SETTING,
+                              "%s shows that the job spans hosts, but nothing says where they "
+                              "meet: set MASTER_ADDR to the first host, or set PLAIT_COMM_ID",
+                              job.spanning);
+        }
+        if (venue->host.source == NULL) {
+            return name_local_venue(kind, launch);
+        }
+        venue->kind = PLAIT_VENUE_ADDRESS;
+        PLAIT_TRY(choose_ports(kind, settings, &venue->host));
+        stir_number(venue, venue->host.ports[0]);
+    }
+    if (venue->kind == PLAIT_VENUE_ADDRESS) {
+        stir_variables(venue, kind->job, PLAIT_COUNT_OF(kind->job));
+    }
+    return PLAIT_OK;
+}
+
+plait_status plait_launch_read(const plait_settings *settings, plait_launch *launch)
 {
     static _Atomic uint64_t venues_named;
     const launcher *kind = NULL;
-    *seat = (plait_seat){.rank = 0, .size = 1};
+    *launch = (plait_launch){.rank = 0, .size = 1};
     PLAIT_TRY(find_launcher(&kind));
     if (kind != NULL) {
-        PLAIT_TRY(read_place(kind, seat));
+        PLAIT_TRY(read_rank(kind, launch));
     }
-    if (kind == NULL || seat->size == 1) {
+    if (kind == NULL || launch->size == 1) {
+        plait_venue_make_local(&launch->place.venue);
         return PLAIT_OK;
     }
-    uint64_t identity = 0;
-    PLAIT_TRY(identify_job(kind, &identity));
-    seat->venue.name = plait_mix(identity, atomic_fetch_add(&venues_named, 1));
-    seat->venue.token = identity;
+    plait_setting_text(PLAIT_SETTING_COMM_ID, launch->text);
+    PLAIT_TRY(name_venue(kind, settings, launch));
+    stir_number(&launch->place.venue, atomic_fetch_add(&venues_named, 1));
     return PLAIT_OK;
 }

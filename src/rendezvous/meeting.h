@@ -9,7 +9,8 @@
 
 typedef struct plait_meeting plait_meeting;
 
-/* Every rank that comes gets the same outcome, at the earliest deadline of any of them. */
+/* Returns once all ranks have come. Every rank that comes gets the same outcome, at the earliest
+ * deadline of any of them. */
 plait_status plait_meeting_open(const plait_seat *seat, const plait_settings *settings,
                                 uint64_t timeout_ns, plait_meeting **meeting);
 
@@ -18,8 +19,8 @@ plait_status plait_meeting_open(const plait_seat *seat, const plait_settings *se
 const int32_t *plait_meeting_islands(const plait_meeting *meeting);
 const plait_secret *plait_meeting_secret(const plait_meeting *meeting);
 
-/* Once. `own_status` may be an error, with its text in plait_last_error(), which ends the meeting.
- */
+/* Once, with a deadline of its own. If `own_status` is an error, with its text in
+ * plait_last_error(), all ranks get that, and the other arguments are not looked at. */
 plait_status plait_meeting_exchange(plait_meeting *meeting, plait_status own_status,
                                     const void *own_card, void *cards, size_t card_bytes);
 void plait_meeting_close(plait_meeting *meeting);

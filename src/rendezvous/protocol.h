@@ -1,56 +1,90 @@
-/* What a guest and the usher say to each other: a hello and the guest's card one way; an outcome
- * and, if that is PLAIT_OK, all the cards the other way. */
+/* What the parties to a meeting say to each other. PLAIT_WIRE_VERSION covers all of it.
+ *
+ * The ranks of a meeting form a tree. After the handshake a newcomer *knocks*, and the *answer*
+ * takes it in as a child or refers it to one. From then on messages go up and down the tree:
+ *
+ *     ENTRY up, for each rank     ISLANDS down, once the top has all the entries
+ *     CARD up, for each rank      TABLE down, once the top has all the cards
+ *
+ * An ERROR goes up, and the first one to reach the top comes down to all. */
 #ifndef PLAIT_RENDEZVOUS_PROTOCOL_H
 #define PLAIT_RENDEZVOUS_PROTOCOL_H
 
 #include "base/clock.h"
 #include "base/error.h"
-#include "rendezvous/meeting.h"
+#include "link/ip/handshake.h"
+#include "rendezvous/venue.h"
 
-#define PLAIT_MAGIC 0x74696c70U
-#define PLAIT_VENUE_SOCKET "meet"
+/* A rank takes this many children from its own host, and as many from others. */
+#define PLAIT_FAN_OUT 16
 
-/* Covers all that ranks share: cards, boards and the engines' memory as well as these messages.
- * The hello and the outcome keep their layout, so that any two versions can tell each other so. */
-#define PLAIT_PROTOCOL_VERSION 1U
+/* The kinds of abstract socket: a host's steward, any rank that takes children, and a directory. */
+#define PLAIT_STEWARD_SOCKET "meet"
+#define PLAIT_RANK_SOCKET "rank"
+#define PLAIT_DIRECTORY_SOCKET "ids"
 
-/* A wait this long at set-up is worth a line that says for whom. */
-#define PLAIT_MEETING_WARNING_NS (60 * PLAIT_SECOND)
+#define PLAIT_NO_RANK (-1)
 
-/* How long the usher stays after an error, to tell those who come later. It still returns within
- * a second of a rank's death. */
-#define PLAIT_MEETING_LINGER_NS (700 * PLAIT_MS)
+/* Who is at one end of a connection. It is the handshake's note, and the same in every version. */
+typedef struct plait_party {
+    uint64_t name; /* Random. Also that of its PLAIT_RANK_SOCKET. */
+    int64_t rank;  /* PLAIT_NO_RANK for a directory. */
+} plait_party;
 
-typedef struct plait_preamble {
-    uint32_t magic;
-    uint32_t version;
-} plait_preamble;
+static inline plait_note plait_party_to_note(plait_party party)
+{
+    return (plait_note){{party.name, (uint64_t)party.rank}};
+}
 
-#define PLAIT_PREAMBLE_INIT                 \
-    {                                       \
-        PLAIT_MAGIC, PLAIT_PROTOCOL_VERSION \
-    }
+static inline plait_party plait_party_from_note(plait_note note)
+{
+    return (plait_party){note.word[0], (int64_t)note.word[1]};
+}
 
-typedef struct plait_hello {
-    plait_preamble preamble;
-    uint64_t token;
-    uint64_t patience_ns; /* What is left of the guest's time. */
+typedef struct plait_knock {
+    uint64_t meeting;       /* Its secret's name, for a directory. */
+    uint8_t takes_children; /* By the kind of socket that it knocks on. */
+    uint8_t insists;        /* The rank to which it was referred could not be reached. */
+    plait_door door;
+} plait_knock;
+
+typedef enum plait_answer_kind {
+    PLAIT_ANSWER_WELCOME,
+    PLAIT_ANSWER_REFER,
+    PLAIT_ANSWER_LEAD /* A directory refers the others here, while this connection lasts. */
+} plait_answer_kind;
+
+typedef struct plait_answer {
+    uint32_t kind;
+    plait_door door;
+    plait_party party;
+} plait_answer;
+
+typedef enum plait_message_kind {
+    PLAIT_MESSAGE_ENTRY,
+    PLAIT_MESSAGE_ISLANDS, /* Followed by a nonce, and by `size` ranks. */
+    PLAIT_MESSAGE_CARD,    /* Followed by the card. */
+    PLAIT_MESSAGE_TABLE,   /* Followed by all the cards. */
+    PLAIT_MESSAGE_ERROR    /* Followed by a plait_error. */
+} plait_message_kind;
+
+typedef struct plait_message {
+    uint32_t kind;
+    uint32_t bytes; /* That follow. */
     int32_t rank;
     int32_t size;
-} plait_hello;
+    uint64_t patience_ns; /* What is left of that rank's time. */
+    uint64_t host;        /* Ranks are of one island if they agree in these two. */
+    uint64_t island;
+} plait_message;
 
-/* One gathering of the ranks, in which each learns the cards of all. */
-typedef struct plait_round {
-    plait_seat seat;
-    uint64_t started_ns;
-    uint64_t deadline_ns;
-    size_t card_bytes;
-    const void *own_card;
-    void *cards;
-} plait_round;
+/* For a handshake that ended in PLAIT_HANDSHAKE_OTHER_VERSION. Both ends get the same text. */
+plait_status plait_fail_other_version(const plait_handshake *shake);
 
-/* Takes over `listener`, which listens at the venue, and closes it. */
-plait_status plait_meet_as_usher(const plait_round *meeting, int listener);
-plait_status plait_meet_as_guest(const plait_round *meeting);
+/* Sends something small on a connection that has carried little. False if the other end is gone. */
+bool plait_send_now(int fd, const void *buffer, size_t bytes);
+
+/* Reads what has come of a record, of which `*got` bytes are there. False at the stream's end. */
+bool plait_receive_part(int fd, void *record, size_t bytes, size_t *got);
 
 #endif

@@ -2,11 +2,50 @@
 #ifndef PLAIT_RENDEZVOUS_VENUE_H
 #define PLAIT_RENDEZVOUS_VENUE_H
 
+#include "link/ip/address.h"
+#include "link/ip/secret.h"
 #include "plait.h"
 
+#define PLAIT_HOST_NAME_BYTES 256
+#define PLAIT_DOOR_ADDRESSES 8
+#define PLAIT_VENUE_PORTS 9
+
+/* Where a process listens. With a port of 0 it does not. */
+typedef struct plait_door {
+    uint16_t port;
+    uint16_t count;
+    plait_ip ips[PLAIT_DOOR_ADDRESSES];
+} plait_door;
+
+/* The ranks of one host find each other by the secret alone. This is how hosts do. */
+typedef enum plait_venue_kind {
+    PLAIT_VENUE_LOCAL,     /* They don't: all ranks are on one. */
+    PLAIT_VENUE_DIRECTORY, /* They ask the process that made the id. */
+    PLAIT_VENUE_ADDRESS    /* One of them listens where all know to look. */
+} plait_venue_kind;
+
+typedef struct plait_directory_address {
+    plait_secret secret;
+    plait_door door;
+} plait_directory_address;
+
+typedef struct plait_host_address {
+    char name[PLAIT_HOST_NAME_BYTES];
+    const char *source; /* What gave the name, such as "MASTER_ADDR". */
+    size_t port_count;
+    uint16_t ports[PLAIT_VENUE_PORTS]; /* The first that is free there is used. */
+} plait_host_address;
+
 typedef struct plait_venue {
-    uint64_t name;  /* Of rank 0's socket, which anyone on the host can list. */
-    uint64_t token; /* Shown only to that socket. */
+    plait_venue_kind kind;
+    plait_secret secret;
+    plait_directory_address directory;
+    plait_host_address host;
+
+    /* Optional, for a venue that may be left over from an earlier attempt. It is asked now and
+     * then, and true ends the meeting with PLAIT_ERR_ABORTED. */
+    bool (*has_moved)(void *context);
+    void *context;
 } plait_venue;
 
 /* A rank's place in the job that it is about to join. */
@@ -14,13 +53,24 @@ typedef struct plait_seat {
     plait_venue venue;
     int rank;
     int size;
+    uint64_t waited_ns; /* For the venue to be known. It counts against the timeout. */
 } plait_seat;
 
-void plait_venue_make_id(plait_unique_id *id);
-plait_status plait_venue_from_id(const plait_unique_id *id, plait_venue *venue);
+/* A fresh venue, for ranks of this host only. */
+void plait_venue_make_local(plait_venue *venue);
 
-/* From the launcher's variables. Each success names the next venue of the job, so that ranks which
- * make their communicators in the same order meet. */
-plait_status plait_seat_from_launcher(plait_seat *seat);
+/* Takes its secret from PLAIT_SECRET and the address, which is "host:port" or "[ipv6]:port". The
+ * error has `status`, and names `source`. */
+plait_status plait_venue_from_address(const char *address, const char *source, plait_status status,
+                                      plait_venue *venue);
+
+/* Mixes PLAIT_SECRET and a text into a secret. */
+void plait_venue_stir(plait_venue *venue, const char *text);
+
+/* Names a venue or a socket, and gives nothing of the secret away. */
+uint64_t plait_secret_name(const plait_secret *secret);
+
+/* As plait_mix(), for a text, which may be null. */
+uint64_t plait_mix_text(uint64_t hash, const char *text);
 
 #endif

@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <stdlib.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
@@ -127,6 +128,7 @@ static void a_death_is_seen_across_namespaces(test_rank *self)
 
 static void separate_networks_are_given_as_a_cause(test_rank *self)
 {
+    unsetenv("PLAIT_SOCKET_IFNAME");
     plait_unique_id id = rank_share_id(self, 0);
     plait_config config = config_with_deadline(100);
     plait_comm *comm = NULL;

@@ -13,6 +13,7 @@ static void set_environment(const char *variables)
     char copy[512];
     snprintf(copy, sizeof copy, "%s", variables);
     clearenv();
+    setenv("PLAIT_SOCKET_IFNAME", "lo", 1);
     char *rest = NULL;
     for (char *name = strtok_r(copy, " ", &rest); name != NULL; name = strtok_r(NULL, " ", &rest)) {
         char *value = name + strcspn(name, "=");
@@ -30,7 +31,7 @@ static const struct {
     const char *others;
 } launchers[] = {
     {"RANK", "WORLD_SIZE", "MASTER_PORT", "MASTER_ADDR=127.0.0.1 LOCAL_WORLD_SIZE=2"},
-    {"RANK", "WORLD_SIZE", "TORCHELASTIC_RUN_ID", "MASTER_ADDR=localhost MASTER_PORT=29500"},
+    {"RANK", "WORLD_SIZE", "TORCHELASTIC_RUN_ID", "MASTER_PORT=29500 LOCAL_WORLD_SIZE=2"},
     {"RANK", "WORLD_SIZE", "TORCHELASTIC_RESTART_COUNT", "MASTER_PORT=29500"},
     {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "PMIX_NAMESPACE",
      "OMPI_COMM_WORLD_LOCAL_SIZE=2"},
@@ -172,7 +173,7 @@ static void a_bad_launcher_variable_is_named(test_rank *self)
     expect_refusals(self, rows, COUNT_OF(rows), PLAIT_ERR_SETTING);
 }
 
-static void a_job_on_several_hosts_is_refused_at_once(test_rank *self)
+static void hosts_with_nowhere_to_meet_are_refused_at_once(test_rank *self)
 {
     static const refusal rows[] = {
         {"RANK=0 WORLD_SIZE=4 LOCAL_WORLD_SIZE=2", "LOCAL_WORLD_SIZE shows that the job spans"},
@@ -181,7 +182,7 @@ static void a_job_on_several_hosts_is_refused_at_once(test_rank *self)
         {"PMI_RANK=0 PMI_SIZE=2 MPI_LOCALNRANKS=1", "MPI_LOCALNRANKS"},
         {"SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=2 SLURM_STEP_NUM_NODES=2", "SLURM_STEP_NUM_NODES"},
     };
-    expect_refusals(self, rows, COUNT_OF(rows), PLAIT_ERR_UNSUPPORTED);
+    expect_refusals(self, rows, COUNT_OF(rows), PLAIT_ERR_SETTING);
 }
 
 /* ---- Settings ------------------------------------------------------------------------------- */
@@ -262,7 +263,7 @@ const fault_case fault_cases[] = {
     CASE(a_refused_attempt_keeps_the_ranks_in_step, 4),
     CASE(without_a_launcher_the_job_has_one_rank, 1),
     CASE(a_bad_launcher_variable_is_named, 1),
-    CASE(a_job_on_several_hosts_is_refused_at_once, 1),
+    CASE(hosts_with_nowhere_to_meet_are_refused_at_once, 1),
     CASE(a_bad_setting_is_named_with_what_was_expected, 1),
     CASE(a_very_long_value_still_leaves_room_for_the_advice, 1),
     CASE(instructions_that_the_processor_lacks_are_refused, 1),

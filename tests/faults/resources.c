@@ -4,6 +4,7 @@
 #include "faults/process.h"
 
 #include <malloc.h>
+#include <netinet/in.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -261,7 +262,11 @@ static void failed_attempts_to_join_keep_no_descriptor_or_thread(test_rank *self
         EXPECT_ERROR(self, plait_comm_init(&comm, &id, attempt % 2, 2, &config), PLAIT_ERR_TIMEOUT,
                      "did not join");
     }
-    EXPECT(self, process_descriptor_count() == descriptors);
+    /* The thread that serves ids closes its end a moment later. */
+    for (int i = 0; i < 400 && process_descriptor_count() > descriptors; i++) {
+        sleep_ms(5);
+    }
+    EXPECT(self, process_descriptor_count() <= descriptors);
     EXPECT(self, process_thread_count() == threads);
 }
 
@@ -275,13 +280,25 @@ static bool is_abstract_socket(int descriptor)
            address.sun_family == AF_UNIX && address.sun_path[0] == '\0';
 }
 
+/* The process that made the id listens for other hosts. */
+static bool is_listener(int descriptor)
+{
+    int listens = 0;
+    int protocol = 0;
+    socklen_t length = sizeof listens;
+    return getsockopt(descriptor, SOL_SOCKET, SO_ACCEPTCONN, &listens, &length) == 0 && listens &&
+           getsockopt(descriptor, SOL_SOCKET, SO_PROTOCOL, &protocol, &length) == 0 &&
+           protocol == IPPROTO_TCP;
+}
+
 static void expect_no_names(test_rank *self, const bool *inherited)
 {
     int descriptors[PROCESS_MOST_ENTRIES];
     for (int i = process_descriptors(descriptors) - 1; i >= 0; i--) {
         int descriptor = descriptors[i];
         EXPECT(self, descriptor >= PROCESS_MOST_ENTRIES || inherited[descriptor] ||
-                         is_nameless_file(descriptor) || is_abstract_socket(descriptor));
+                         is_nameless_file(descriptor) || is_abstract_socket(descriptor) ||
+                         (self->rank == 0 && is_listener(descriptor)));
     }
     EXPECT(self, process_mapping_count("/dev/shm") == 0);
     EXPECT(self, process_mapping_count("SYSV") == 0);

@@ -3,6 +3,7 @@
 
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 
 #define DEADLINE_MS (SANITIZED ? 1500 : 600)
 
@@ -74,8 +75,9 @@ static void sizes_that_differ_are_both_given(test_rank *self)
     int size = variant_of(self) == 0 ? 2 : 4;
     plait_unique_id id = rank_share_id(self, 0);
     expect_refusal(self, &id, self->rank, self->rank == 1 ? size : 3, PATIENCE_MS,
-                   PLAIT_ERR_MISMATCH,
-                   text_of("rank 1 joined with size %d, and rank 0 with size 3", size));
+                   PLAIT_ERR_MISMATCH, "with size 3");
+    EXPECT(self, strstr(plait_last_error(), text_of("rank 1 joined with size %d", size)) != NULL ||
+                     strstr(plait_last_error(), text_of("rank 1 with size %d", size)) != NULL);
     expect_to_recover(self);
 }
 

@@ -62,12 +62,14 @@ static int move_to_host(const job_spec *spec, int rank, const char **words)
 {
     static char target[32];
     static char pids[64];
+    if (spec->hosts == NULL || spec->bed == NULL) {
+        setenv("PLAIT_SOCKET_IFNAME", "lo", 1);
+    }
     if (spec->hosts == NULL) {
         return 0;
     }
     if (spec->bed == NULL) {
         setenv("PLAIT_HOST_ID", (char[]){spec->hosts[rank], '\0'}, 1);
-        setenv("PLAIT_SOCKET_IFNAME", "lo", 1);
         return 0;
     }
     int pid = spec->bed[spec->hosts[rank] - '0'];

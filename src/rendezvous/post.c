@@ -1,0 +1,109 @@
+#include "rendezvous/post.h"
+
+#include "base/error.h"
+#include "base/log.h"
+#include "rendezvous/id.h"
+#include "rendezvous/wait.h"
+
+#include <string.h>
+
+typedef struct reader {
+    const plait_post *post;
+    plait_unique_id id;
+    uint64_t started_ns;
+    uint64_t deadline_ns;
+    uint64_t warn_ns;
+} reader;
+
+static bool is_blank(const plait_unique_id *id)
+{
+    static const plait_unique_id blank;
+    return memcmp(id, &blank, sizeof blank) == 0;
+}
+
+static bool has_moved(void *context)
+{
+    const reader *self = context;
+    plait_unique_id id = {0};
+    return self->post->get(self->post, &id) == PLAIT_OK && !is_blank(&id) &&
+           memcmp(&id, &self->id, sizeof id) != 0;
+}
+
+/* An id of another version may be a leftover too, so it counts only at the deadline. */
+static plait_status await_id(reader *self, plait_venue *venue)
+{
+    const char *name = self->post->name;
+    for (;;) {
+        self->id = (plait_unique_id){0};
+        PLAIT_TRY(self->post->get(self->post, &self->id));
+        plait_status status = plait_venue_from_id(&self->id, venue);
+        if (status == PLAIT_OK) {
+            return PLAIT_OK;
+        }
+        uint64_t now_ns = plait_now_ns();
+        if (now_ns >= self->deadline_ns && status == PLAIT_ERR_UNSUPPORTED) {
+            return status;
+        }
+        if (now_ns >= self->deadline_ns) {
+            return plait_fail(PLAIT_ERR_TIMEOUT,
+                              "set-up timed out after %.4g s: rank 0 did not join: it has put no "
+                              "id in %.500s. Check that it runs, and that all ranks see the same",
+                              plait_ns_to_seconds(self->deadline_ns - self->started_ns), name);
+        }
+        if (now_ns >= self->warn_ns) {
+            plait_log(PLAIT_LOG_WARN, "set-up still waits for rank 0 to put an id in %s", name);
+            self->warn_ns = UINT64_MAX;
+        }
+        plait_sleep_ns(
+            plait_min(plait_pause_after(now_ns - self->started_ns), self->deadline_ns - now_ns));
+    }
+}
+
+static plait_status follow(const plait_post *post, plait_seat seat, const plait_settings *settings,
+                           uint64_t timeout_ns, plait_meeting **meeting)
+{
+    uint64_t now_ns = plait_now_ns();
+    reader self = {.post = post,
+                   .started_ns = now_ns,
+                   .deadline_ns = now_ns + timeout_ns,
+                   .warn_ns = plait_time_to_warn(now_ns, timeout_ns)};
+    for (;;) {
+        PLAIT_TRY(await_id(&self, &seat.venue));
+        seat.venue.has_moved = has_moved;
+        seat.venue.context = &self;
+        seat.waited_ns = plait_now_ns() - self.started_ns;
+        plait_error outcome;
+        plait_error_keep(&outcome, plait_meeting_open(&seat, settings, timeout_ns, meeting));
+        if (outcome.status == PLAIT_OK || outcome.status == PLAIT_ERR_TIMEOUT ||
+            (outcome.status != PLAIT_ERR_ABORTED && !has_moved(&self))) {
+            return plait_error_raise(&outcome);
+        }
+    }
+}
+
+static plait_status lead(const plait_post *post, plait_seat *seat, const plait_settings *settings,
+                         uint64_t timeout_ns, plait_meeting **meeting)
+{
+    plait_unique_id id;
+    PLAIT_TRY(plait_id_make(settings, &id));
+    PLAIT_TRY(plait_venue_from_id(&id, &seat->venue));
+    PLAIT_TRY(post->put(post, &id));
+    plait_status status = plait_meeting_open(seat, settings, timeout_ns, meeting);
+    if (post->clear != NULL) {
+        post->clear(post);
+    }
+    return status;
+}
+
+plait_status plait_meeting_open_by_post(const plait_post *post, int rank, int size,
+                                        const plait_settings *settings, uint64_t timeout_ns,
+                                        plait_meeting **meeting)
+{
+    plait_seat seat = {.rank = rank, .size = size};
+    if (size == 1) {
+        plait_venue_make_local(&seat.venue);
+        return plait_meeting_open(&seat, settings, timeout_ns, meeting);
+    }
+    return rank == 0 ? lead(post, &seat, settings, timeout_ns, meeting)
+                     : follow(post, seat, settings, timeout_ns, meeting);
+}

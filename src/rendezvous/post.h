@@ -1,0 +1,29 @@
+/* Meeting by an id that rank 0 posts where the others can read it: in a file, or in a store.
+ *
+ * What is there may be left over from an earlier attempt. A meeting by that id has no rank 0, so it
+ * cannot form, and its ranks move on as soon as the id is replaced. */
+#ifndef PLAIT_RENDEZVOUS_POST_H
+#define PLAIT_RENDEZVOUS_POST_H
+
+#include "rendezvous/meeting.h"
+
+typedef struct plait_post {
+    const char *name; /* For messages. */
+    plait_status (*put)(const struct plait_post *post, const plait_unique_id *id);
+
+    /* Leaves `id` zeroed if there is none. */
+    plait_status (*get)(const struct plait_post *post, plait_unique_id *id);
+
+    /* Optional: the id has served. */
+    void (*clear)(const struct plait_post *post);
+    const void *context;
+} plait_post;
+
+plait_post plait_post_in_file(const char *path);
+
+/* As plait_meeting_open(). */
+plait_status plait_meeting_open_by_post(const plait_post *post, int rank, int size,
+                                        const plait_settings *settings, uint64_t timeout_ns,
+                                        plait_meeting **meeting);
+
+#endif
