@@ -44,6 +44,8 @@ need_test() {
     need util-linux command -v unshare
     need iproute2 has_admin_tool tc
     need nftables has_admin_tool nft
+    need openmpi-bin command -v mpirun.openmpi
+    need libopenmpi-dev pkg-config --exists ompi-c
     need vde-switch command -v vde_switch
     need vde-wirefilter command -v wirefilter
     if [[ $(uname -m) == x86_64 ]]; then
