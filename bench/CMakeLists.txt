@@ -16,7 +16,7 @@ plait_add_program(bench_footprint bench-footprint
     SOURCES footprint.c USES plait_harness_adapter plait)
 
 # The peers' programs are built only on request, and only for the peers that are installed.
-set(PLAIT_PEERS "" CACHE PATH "Folder with the benchmark's peers: openmpi/, mpich/ and nccl/")
+set(PLAIT_PEERS "" CACHE PATH "Folder with the benchmark's peers: openmpi/, mpich/, nccl/, gloo/")
 add_custom_target(bench_programs DEPENDS plait_command bench_footprint)
 
 function(plait_add_peer name library)
@@ -41,4 +41,17 @@ if(PLAIT_PEERS AND EXISTS ${PLAIT_PEERS}/nccl/lib/libnccl.so)
             SOURCES libraries/nccl_peer.c USES plait_harness_adapter plait)
         target_include_directories(bench_nccl SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
     endif()
+endif()
+
+# Gloo as PyTorch ships it.
+if(PLAIT_PEERS AND EXISTS ${PLAIT_PEERS}/gloo/lib/libtorch_cpu.so)
+    enable_language(CXX)
+    file(GLOB python_library ${PLAIT_PEERS}/gloo/lib/libpython3.*.so)
+    file(GLOB python_headers ${PLAIT_PEERS}/gloo/include/python3.*)
+    plait_add_peer(gloo libtorch_cpu.so
+        SOURCES libraries/gloo_peer.cpp USES ${python_library} ${PLAIT_PEERS}/gloo/lib/libc10.so)
+    target_compile_features(bench_gloo PRIVATE cxx_std_20)
+    target_compile_definitions(bench_gloo PRIVATE PEER_PREFIX="${PLAIT_PEERS}/gloo")
+    target_include_directories(bench_gloo SYSTEM PRIVATE
+        ${python_headers} ${PLAIT_PEERS}/gloo/include/torch/csrc/api/include)
 endif()

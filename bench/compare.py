@@ -10,16 +10,31 @@ from collections.abc import Callable
 from dataclasses import replace
 from datetime import date
 from importlib.util import find_spec
+from typing import TypeVar
 
-from comparison import arguments, footprint, lineups, machine, peers, results, suites, tables
+from comparison import (
+    arguments,
+    footprint,
+    lineups,
+    machine,
+    network,
+    peers,
+    results,
+    suites,
+    tables,
+)
+from comparison.bed_venue import open_bed_venue
 from comparison.errors import BenchError
 from comparison.peers import Installation
 from comparison.results import Record
-from comparison.suites import SpeedSuite, Suite, Where
+from comparison.suites import NetworkSuite, SpeedSuite, Suite, Where
 from comparison.trial import Trial
 from comparison.venue import open_venue
 
 SETTING_PREFIXES = ("PLAIT_", "NCCL_", "OMPI_MCA_", "MPIR_CVAR_", "UCX_", "UCC_")
+PEERS_OF = {Where.HOST: ["openmpi", "mpich"], Where.BED: ["openmpi", "gloo"]}
+
+Timed = TypeVar("Timed", bound=SpeedSuite)
 
 
 def choose_suites(options: Namespace) -> list[Suite]:
@@ -40,9 +55,9 @@ def prepare(chosen: list[Suite], options: Namespace) -> Installation:
     if options.prebuilt:
         return installation
     if options.peers is None:
-        on_host = {suite.where is Where.HOST for suite in chosen if isinstance(suite, SpeedSuite)}
-        wanted = {"openmpi", "mpich"} if True in on_host else set()
-        peers.install(installation.peers, wanted | ({"nccl"} if False in on_host else set()))
+        places = {suite.where for suite in chosen if isinstance(suite, SpeedSuite)}
+        wanted = {peer for where in places for peer in PEERS_OF.get(where, ["nccl"])}
+        peers.install(installation.peers, wanted)
     peers.build_programs(installation)
     return installation
 
@@ -55,7 +70,7 @@ def start_record(suite: Suite) -> Record:
     return record
 
 
-def narrow(suite: SpeedSuite, options: Namespace, record: Record) -> SpeedSuite:
+def narrow(suite: Timed, options: Namespace, record: Record) -> Timed:
     narrowed = replace(
         suite,
         sizes=options.sizes or suite.sizes,
@@ -73,13 +88,19 @@ def measure_suite(
     record: Record,
     progress: Callable[[], None],
 ) -> None:
+    choices = lineups.Choices(options.against, options.variant)
+    if isinstance(suite, NetworkSuite):
+        narrowed = narrow(suite, options, record)
+        with open_bed_venue(narrowed, options.congestion) as bed:
+            across = network.new_trial(narrowed, bed, record)
+            across.run(network.line_up(across, installation, choices), options.launches, progress)
+        return
     with open_venue(suite.where) as venue:
         if not isinstance(suite, SpeedSuite):
             footprint.measure(suite, installation, venue, record)
             return
         record.by_placement = suite.by_placement
         trial = Trial(narrow(suite, options, record), venue, record)
-        choices = lineups.Choices(options.against, options.variant)
         trial.run(lineups.line_up(trial, installation, choices), options.launches, progress)
 
 

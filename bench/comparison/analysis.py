@@ -1,10 +1,11 @@
 """From samples to ratios and verdicts."""
 
+import math
 from collections import defaultdict
 from dataclasses import dataclass
 from statistics import geometric_mean, median
 
-from comparison.results import Goal, Record, Sample
+from comparison.results import Bound, Goal, Record, Sample
 
 # A cache line's round trip takes about 100 ns between cores that share a cache, and 350 otherwise.
 FAR_NS = 200
@@ -111,10 +112,50 @@ def verdict(record: Record, outcome: Outcome) -> str:
         "sizes are missing": outcome.sizes_left_out > 0,
         f"under {LEAST_LAUNCHES} launches": outcome.fewest_launches < LEAST_LAUNCHES,
     }
+    return _weigh(outcome.reaches_goal, doubts)
+
+
+def _weigh(reaches_goal: bool, doubts: dict[str, bool]) -> str:
     doubt = next((reason for reason, holds in doubts.items() if holds), None)
     if doubt is None:
-        return "met" if outcome.reaches_goal else "missed"
-    return f"{'above' if outcome.reaches_goal else 'below'}, but {doubt}"
+        return "met" if reaches_goal else "missed"
+    return f"{'above' if reaches_goal else 'below'}, but {doubt}"
+
+
+@dataclass(frozen=True)
+class Standing:
+    """The figures of one series beside a bound. What was never reached counts as infinite."""
+
+    bound: Bound
+    series: str
+    median: float
+    worst: float
+    launches: int
+    verdict: str
+
+
+def _standing(record: Record, bound: Bound, series: str, values: list[float]) -> Standing:
+    if bound.least is not None:
+        worst, reaches_goal = min(values), median(values) >= bound.least
+    else:
+        worst, reaches_goal = max(values), max(values) <= (bound.most or 0)
+    doubts = {
+        "see the caveats": bool(record.caveats),
+        f"under {LEAST_LAUNCHES} launches": len(values) < LEAST_LAUNCHES,
+    }
+    judged = _weigh(reaches_goal, doubts) if series == bound.series else ""
+    return Standing(bound, series, median(values), worst, len(values), judged)
+
+
+def standings(record: Record) -> list[Standing]:
+    found = []
+    for bound in record.bounds:
+        values = defaultdict(list)
+        for figure in record.figures:
+            if figure.quantity == bound.quantity:
+                values[figure.series].append(math.inf if figure.value is None else figure.value)
+        found += [_standing(record, bound, series, values[series]) for series in values]
+    return found
 
 
 def lacks_launches(record: Record, wanted: int) -> bool:

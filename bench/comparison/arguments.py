@@ -9,6 +9,8 @@ from comparison.contenders import MPIS
 from comparison.sizes import Sizes, parse_sizes
 from comparison.suites import SUITES
 
+PEERS = [*MPIS, "gloo"]
+
 
 def _sizes(text: str) -> Sizes:
     try:
@@ -23,11 +25,11 @@ def _positive(text: str) -> int:
     return int(text)
 
 
-def _mpis(text: str) -> list[str]:
+def _peers(text: str) -> list[str]:
     keys = list(dict.fromkeys(text.split(",")))
     for key in keys:
-        if key not in MPIS:
-            raise argparse.ArgumentTypeError(f'"{key}" is not one of {", ".join(MPIS)}')
+        if key not in PEERS:
+            raise argparse.ArgumentTypeError(f'"{key}" is not one of {", ".join(PEERS)}')
     return keys
 
 
@@ -52,7 +54,7 @@ def _add_folders(parser: argparse.ArgumentParser) -> None:
         "--peers",
         type=_path,
         metavar="DIR",
-        help="has openmpi/, mpich/ and nccl/; otherwise they are installed in BUILD/peers",
+        help="has openmpi/, mpich/, gloo/ and nccl/; otherwise they are installed in BUILD/peers",
     )
     add("--prebuilt", action="store_true", help="install and build nothing")
     add("--output", type=_path, metavar="DIR", help="for the results (BUILD/comparison)")
@@ -77,7 +79,7 @@ def _add_subset(parser: argparse.ArgumentParser) -> None:
     )
     add("--sizes", type=_sizes, metavar="FIRST[:LAST[:FACTOR]]", help="such as 8:1M:4")
     add("--collectives", metavar="LIST", help="such as reduce,gather")
-    add("--against", type=_mpis, default=list(MPIS), metavar="LIST", help=",".join(MPIS))
+    add("--against", type=_peers, default=PEERS, metavar="LIST", help=",".join(PEERS))
     add(
         "--variant",
         type=_settings,
@@ -86,12 +88,13 @@ def _add_subset(parser: argparse.ArgumentParser) -> None:
         metavar="NAME=VALUE[,...]",
         help="also run Plait with these settings; may be repeated",
     )
+    add("--congestion", default="cubic", metavar="NAME", help="TCP's, for all (%(default)s)")
     add("--time-limit", type=_positive, metavar="SECONDS", help="of each suite")
     add("--by-size", action="store_true", help="print the times at each size too")
 
 
 def parse(words: list[str]) -> argparse.Namespace:
-    listing = "\n".join(f"  {s.name:14}{s.title} ({s.limit_s:g} s at most)" for s in SUITES)
+    listing = "\n".join(f"  {s.name:18}{s.title} ({s.limit_s:g} s at most)" for s in SUITES)
     parser = argparse.ArgumentParser(
         description="Measures Plait beside its peers, in interleaved launches.",
         epilog=f"suites:\n{listing}",

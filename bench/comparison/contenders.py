@@ -31,6 +31,7 @@ class Contender:
 
     command: Command
     series: dict[int, str]  # By the harness's -R.
+    place: str = "usual"
 
     @property
     def name(self) -> str:

@@ -22,13 +22,13 @@ from comparison.trial import Trial
 
 @dataclass(frozen=True)
 class Choices:
-    against: list[str]  # Keys of MPIS.
+    against: list[str]  # Keys of MPIS, and "gloo".
     variants: list[dict[str, str]]  # Settings under which Plait runs as well.
 
 
 def _on_host(trial: Trial, installation: Installation, against: list[str]) -> list[Contender]:
     suite = trial.suite
-    found = [contenders.mpi(key, suite, installation) for key in against]
+    found = [contenders.mpi(key, suite, installation) for key in against if key in MPIS]
     mpis = [contender for contender in found if contender is not None]
     if not mpis:
         raise BenchError(f"no MPI to compare with in {installation.peers}")

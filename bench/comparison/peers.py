@@ -11,6 +11,7 @@ from comparison.errors import BenchError
 PACKAGES = {
     "openmpi": ["openmpi=5", "ucc"],
     "mpich": ["mpich=5"],
+    "gloo": ["pytorch-cpu=2"],
     "nccl": ["nccl=2.32"],
 }
 
@@ -37,12 +38,13 @@ def _call(words: list[str]) -> None:
 def install(folder: Path, wanted: set[str]) -> None:
     for peer in sorted(wanted):
         prefix = folder / peer
-        if any((prefix / "conda-meta").glob(f"{peer}-*.json")):
+        package = PACKAGES[peer][0].partition("=")[0]
+        if any((prefix / "conda-meta").glob(f"{package}-*.json")):
             continue
         if shutil.which("micromamba") is None:
             raise BenchError(
                 "the peers come from conda-forge, through micromamba, which is not on PATH; "
-                "install it, or name a folder that has openmpi/, mpich/ and nccl/ with --peers"
+                "install it, or name a folder that has a folder for each with --peers"
             )
         print(f"Installing {' and '.join(PACKAGES[peer])} in {prefix}", flush=True)
         options = ["--quiet", "--yes", "--override-channels", "--channel", "conda-forge"]

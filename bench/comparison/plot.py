@@ -56,7 +56,7 @@ def draw(records: list[Record], path: Path) -> bool:
     panels = []
     for record in records:
         outcomes = [o for o in analysis.outcomes(record) if o.collective == "allreduce"]
-        if outcomes:
+        if outcomes and not record.figures:
             panels.append((record, outcomes))
     if not panels:
         return False

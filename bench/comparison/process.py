@@ -6,7 +6,7 @@ import shlex
 import signal
 import subprocess
 import tempfile
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import IO
 
 from comparison.errors import BenchError
@@ -20,9 +20,10 @@ class Command:
     words: list[str]
     environment: dict[str, str] = field(default_factory=dict)  # Added to this process's.
     cpus: list[int] | None = None
+    starts_ranks: bool = True  # Otherwise it is one rank, and the venue starts them all.
 
     def extended(self, *words: str) -> "Command":
-        return Command([*self.words, *words], self.environment, self.cpus)
+        return replace(self, words=[*self.words, *words])
 
     def __str__(self) -> str:
         variables = [f"{name}={shlex.quote(value)}" for name, value in self.environment.items()]
@@ -62,6 +63,11 @@ def _read(file: IO[str]) -> str:
     return file.read()
 
 
+def failure(status: int, printed: str) -> BenchError:
+    lines = dict.fromkeys(printed.strip().splitlines())
+    return BenchError(f"exit status {status}: {' / '.join(list(lines)[-LINES_SHOWN:])}")
+
+
 def run(command: Command, timeout_s: float) -> str:
     """Returns what it printed. Files take that, since a daemon would hold a pipe open."""
     with (
@@ -76,6 +82,5 @@ def run(command: Command, timeout_s: float) -> str:
         finally:
             _end(process)
         if status != 0:
-            lines = dict.fromkeys((_read(errors) or _read(output)).strip().splitlines())
-            raise BenchError(f"exit status {status}: {' / '.join(list(lines)[-LINES_SHOWN:])}")
+            raise failure(status, _read(errors) or _read(output))
         return _read(output)

@@ -51,6 +51,27 @@ class Footprint:
     limit_bytes: int | None
 
 
+@dataclass(frozen=True)
+class Figure:
+    """What one launch reached of a quantity that has a fixed target."""
+
+    series: str
+    launch: int
+    quantity: str
+    value: float | None  # None if it never got there.
+
+
+@dataclass(frozen=True)
+class Bound:
+    """The median of a quantity is to be `least` or more, or every launch `most` or less."""
+
+    series: str
+    quantity: str
+    unit: str
+    least: float | None = None
+    most: float | None = None
+
+
 @dataclass
 class Record:
     """What one suite found."""
@@ -72,6 +93,8 @@ class Record:
     footprints: list[Footprint] = field(default_factory=list)
     blocks: list[Blocks] = field(default_factory=list)
     samples: list[Sample] = field(default_factory=list)
+    bounds: list[Bound] = field(default_factory=list)
+    figures: list[Figure] = field(default_factory=list)
 
     def fail(self, reason: str) -> None:
         self.failed = True
@@ -102,6 +125,8 @@ def _record_from(fields: dict[str, Any]) -> Record:
     kinds = {"goals": Goal, "footprints": Footprint, "blocks": Blocks, "samples": Sample}
     for name, kind in kinds.items():
         fields[name] = [kind(**entry) for entry in fields[name]]
+    for name, kind in (("bounds", Bound), ("figures", Figure)):
+        fields[name] = [kind(**entry) for entry in fields.get(name, [])]
     return Record(**fields)
 
 

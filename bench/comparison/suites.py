@@ -1,9 +1,9 @@
 """What is measured, for how long at most, and what Plait is to reach."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 
-from comparison import machine
+from comparison import machine, testbed
 from comparison.errors import BenchError
 from comparison.sizes import KIB, MIB, Sizes
 
@@ -14,12 +14,19 @@ OTHER_COLLECTIVES = (
 
 OWN_BUFFERS_GOAL = 2.0
 SAME_BLOCKS_GOAL = 1.0
+OPEN_MPI_TCP_GOAL = 1.0
+GLOO_GOAL = 2.0
 
 
 class Where(Enum):
     HOST = "host"
+    BED = "bed"  # Host buffers, on the hosts of tests/bed.
     MPS = "mps"
     TIME_SLICED = "time-sliced"
+
+    @property
+    def has_gpu(self) -> bool:
+        return self in (Where.MPS, Where.TIME_SLICED)
 
 
 @dataclass(frozen=True)
@@ -39,7 +46,7 @@ class Suite:
 @dataclass(frozen=True, kw_only=True)
 class SpeedSuite(Suite):
     sizes: Sizes
-    goal: float
+    goal: float | None
     floor: float | None = None
     collectives: str = "allreduce"
     iterations: int  # At least, at each size.
@@ -53,6 +60,93 @@ class SpeedSuite(Suite):
 @dataclass(frozen=True)
 class MemorySuite(Suite):
     pass
+
+
+@dataclass(frozen=True)
+class Wire:
+    """A path of the test bed."""
+
+    mbit_s: int | None = None
+    loss_percent: float = 0
+    delay_ms: float = 0  # One way.
+
+
+class Aim(Enum):
+    """What a suite on the test bed finds out."""
+
+    SPEED = "speed"  # Over each peer.
+    RATES = "rates"  # The share of the paths' summed rates.
+    BAD_PATH = "bad path"  # Whether the last path does harm.
+    RECOVERY = "recovery"  # From a cut of the last path, and after its return.
+    START = "start"
+
+
+@dataclass(frozen=True, kw_only=True)
+class NetworkSuite(SpeedSuite):
+    aim: Aim
+    wires: tuple[Wire, ...]
+    hosts: int
+
+
+def _network(name: str, title: str, aim: Aim, *wires: Wire, limit_s: float) -> NetworkSuite:
+    return NetworkSuite(
+        f"net-{name}",
+        title,
+        Where.BED,
+        ranks=2,
+        limit_s=limit_s,
+        sizes=Sizes(64 * MIB, 64 * MIB, 2),
+        goal=None,
+        iterations=2,
+        duration_ms=20,
+        aim=aim,
+        wires=wires,
+        hosts=2,
+    )
+
+
+def _rates(name: str, *mbit_s: int, limit_s: float) -> NetworkSuite:
+    paths = " + ".join(f"{rate / 1000:g}" for rate in mbit_s)
+    title = f"All-reduce between 2 hosts over {paths} Gbit/s"
+    return _network(f"rates-{name}", title, Aim.RATES, *map(Wire, mbit_s), limit_s=limit_s)
+
+
+def _bad_path(name: str, fault: str, wire: Wire) -> NetworkSuite:
+    title = f"All-reduce between 2 hosts over 1 + 1 Gbit/s, with {fault} on the second path"
+    suite = _network(name, title, Aim.BAD_PATH, Wire(1000), wire, limit_s=400)
+    return replace(suite, sizes=Sizes(256, 64 * MIB, 64), goal=1 / 1.1, floor=1 / 1.1)
+
+
+NETWORK_SUITES = [
+    _rates("uneven", 2000, 500, limit_s=200),
+    _rates("even", 2000, 2000, limit_s=100),
+    _rates("four", 1000, 1000, 1000, 1000, limit_s=120),
+    _network(
+        "cut",
+        "All-reduce between 2 hosts over 2 + 2 Gbit/s, while one path is cut and returns",
+        Aim.RECOVERY,
+        Wire(2000),
+        Wire(2000),
+        limit_s=300,
+    ),
+    _bad_path("lossy", "1% loss", Wire(1000, loss_percent=1)),
+    _bad_path("delayed", "50 ms of delay", Wire(1000, delay_ms=50)),
+    replace(
+        _network(
+            "single",
+            "All-reduce between 2 hosts over one unshaped path",
+            Aim.SPEED,
+            Wire(),
+            limit_s=150,
+        ),
+        sizes=Sizes(8, 64 * MIB, 2),
+    ),
+    replace(
+        _network("start", "Start of 64 ranks on 8 hosts", Aim.START, Wire(), limit_s=150),
+        ranks=64,
+        hosts=8,
+    ),
+]
 
 
 def _under_mps(ranks: int, limit_s: float) -> SpeedSuite:
@@ -135,6 +229,7 @@ SUITES: list[Suite] = [
         duration_ms=2,
     ),
     MemorySuite("host-memory", "Memory of a process on host buffers", Where.HOST, 8, limit_s=30),
+    *NETWORK_SUITES,
     _under_mps(2, limit_s=65),
     _under_mps(4, limit_s=70),
     _under_mps(8, limit_s=85),
@@ -147,8 +242,10 @@ SUITES: list[Suite] = [
 
 def obstacle(suite: Suite) -> str | None:
     """Why this machine cannot run the suite."""
-    if suite.where is not Where.HOST and machine.gpu() is None:
+    if suite.where.has_gpu and machine.gpu() is None:
         return "it needs a GPU"
+    if suite.where is Where.BED:
+        return testbed.why_unavailable()
     if len(machine.cores()) < suite.cores:
         return f"it needs {suite.cores} cores"
     return None

@@ -1,9 +1,10 @@
 """Records as Markdown, with columns that also line up in a terminal."""
 
+import math
 import re
 
 from comparison import analysis
-from comparison.analysis import Outcome
+from comparison.analysis import Outcome, Standing
 from comparison.results import Footprint, Goal, Record
 from comparison.sizes import describe_bytes
 
@@ -48,8 +49,8 @@ def case_name(outcome: Outcome) -> str:
 def _target(goal: Goal) -> str:
     if goal.mean is None:
         return "none"
-    floor = f", each size {goal.floor:g}{TIMES}" if goal.floor is not None else ""
-    return f"{goal.mean:g}{TIMES}{floor}"
+    floor = f", each size {goal.floor:.3g}{TIMES}" if goal.floor is not None else ""
+    return f"{goal.mean:.3g}{TIMES}{floor}"
 
 
 def _summary(record: Record, outcomes: list[Outcome]) -> str:
@@ -92,6 +93,26 @@ def _footprint_row(entry: Footprint) -> list[str]:
     return [*row, describe_bytes(entry.limit_bytes), verdict]
 
 
+def _amount(value: float, unit: str) -> str:
+    if math.isinf(value):
+        return "never"
+    return f"{value:.1f}%" if unit == "%" else f"{value:.2f} {unit}"
+
+
+def _standing_row(standing: Standing) -> list[str]:
+    bound = standing.bound
+    target = bound.least if bound.least is not None else bound.most
+    return [
+        bound.quantity,
+        standing.series,
+        _amount(standing.median, bound.unit),
+        _amount(standing.worst, bound.unit),
+        str(standing.launches),
+        _amount(target or 0, bound.unit) if standing.verdict else "",
+        standing.verdict,
+    ]
+
+
 def _conditions(record: Record) -> str:
     sentences = [f"{record.machine}; {record.date}"]
     if record.versions:
@@ -111,6 +132,9 @@ def render(record: Record, with_sizes: bool) -> str:
     if record.footprints:
         heading = ["Growth", "Ranks", "Largest rank", "Target", "Verdict"]
         parts.append(_table([heading, *map(_footprint_row, record.footprints)], labels=1))
+    elif record.figures:
+        heading = ["Quantity", "Library", "Median", "Worst", "Launches", "Target", "Verdict"]
+        parts.append(_table([heading, *map(_standing_row, analysis.standings(record))], labels=2))
     elif outcomes:
         parts.append(_summary(record, outcomes))
     else:

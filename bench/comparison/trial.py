@@ -33,8 +33,8 @@ class Trial:
 
     def harness_command(self, contender: Contender, timing: list[str]) -> Command:
         buffers = ",".join(map(str, contender.series))
-        what = [self.suite.collectives, *self.suite.sizes.flags(), "--place", "usual"]
-        what += ["--memory", "host" if self.suite.where is Where.HOST else "cuda"]
+        what = [self.suite.collectives, *self.suite.sizes.flags(), "--place", contender.place]
+        what += ["--memory", "cuda" if self.suite.where.has_gpu else "host"]
         # Peers map each other's registered buffers during the first calls on them.
         cycles = "2" if len(contender.series) > 1 else "1"
         return contender.command.extended(*what, "-R", buffers, "-N", cycles, *timing)
@@ -55,7 +55,7 @@ class Trial:
 
     def _check_sharing(self, document: dict[str, Any]) -> None:
         """The suite's title says how the ranks share the GPU, so the driver has to agree."""
-        if self.suite.where is Where.HOST:
+        if not self.suite.where.has_gpu:
             return
         under_mps = document["ranks"][0]["gpu"]["mps"]
         if under_mps != (self.suite.where is Where.MPS) or not document["ranks_share_gpu"]:

@@ -42,6 +42,9 @@ typedef struct bench_library {
     /* Ends the job for all after a failure; then close() is not called. */
     void (*abort)(void);
     plait_status (*close)(void);
+
+    /* An all-gather of host bytes, through which ranks on several hosts meet. May be null. */
+    plait_status (*gather)(const void *own, void *all, size_t bytes_each);
 } bench_library;
 
 #endif

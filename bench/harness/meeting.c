@@ -4,6 +4,7 @@
 #include "base/text.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <stdalign.h>
 #include <stdio.h>
 #include <string.h>
@@ -12,6 +13,8 @@
 
 /* Two cache lines, since processors fetch them in pairs. */
 #define APART 128
+
+#define NAME_BYTES 32
 
 /* A wait spins if there is a core for each rank, then yields, then naps. Naps start so late that
  * their delay is lost in whatever took that long. */
@@ -40,7 +43,14 @@ struct bench_hall {
 typedef struct invitation {
     int pid;
     int fd;
+    uint64_t serial; /* In the memory's name: another host may have the same pid and fd. */
 } invitation;
+
+/* What a rank brings to a barrier across hosts. */
+typedef struct ticket {
+    double value;
+    uint64_t now_ns;
+} ticket;
 
 static size_t hall_bytes(const bench_meeting *meeting)
 {
@@ -85,8 +95,26 @@ static plait_status await_release(const bench_meeting *meeting)
     return PLAIT_OK;
 }
 
+/* Each rank has a hall of its own, and fills in the others' seats. Rank 0's clock counts. */
+static plait_status barrier_across_hosts(bench_meeting *meeting)
+{
+    static ticket tickets[BENCH_MOST_RANKS];
+    seat *seats = meeting->hall->seats;
+    size_t parity = meeting->barriers++ % 2;
+    ticket own = {seats[meeting->rank].values[parity], plait_now_ns()};
+    PLAIT_TRY(meeting->library->gather(&own, tickets, sizeof own));
+    for (int rank = 0; rank < meeting->ranks; rank++) {
+        seats[rank].values[parity] = tickets[rank].value;
+    }
+    meeting->released_ns = tickets[0].now_ns;
+    return PLAIT_OK;
+}
+
 plait_status bench_meeting_barrier(bench_meeting *meeting)
 {
+    if (meeting->spans_hosts) {
+        return barrier_across_hosts(meeting);
+    }
     struct bench_hall *hall = meeting->hall;
     meeting->barriers++;
     atomic_store_explicit(&hall->seats[meeting->rank].barriers, meeting->barriers,
@@ -104,6 +132,10 @@ plait_status bench_meeting_barrier(bench_meeting *meeting)
 plait_status bench_meeting_start(bench_meeting *meeting, uint64_t *start_ns)
 {
     PLAIT_TRY(bench_meeting_barrier(meeting));
+    if (meeting->spans_hosts) {
+        *start_ns = plait_now_ns();
+        return PLAIT_OK;
+    }
     *start_ns = meeting->released_ns + (is_crowded(meeting) ? 0 : LEAD_NS(meeting->ranks));
     while (plait_now_ns() < *start_ns) {
     }
@@ -128,48 +160,86 @@ plait_status bench_meeting_tally(bench_meeting *meeting, double value, bench_tal
     return PLAIT_OK;
 }
 
-static plait_status create_hall(const bench_meeting *meeting, int *fd)
+static void name_hall(invitation host, char name[NAME_BYTES])
 {
-    *fd = memfd_create("plait-bench", MFD_CLOEXEC);
+    snprintf(name, NAME_BYTES, "plait-bench-%016" PRIx64, host.serial);
+}
+
+static plait_status create_hall(const bench_meeting *meeting, invitation host, int *fd)
+{
+    char name[NAME_BYTES];
+    name_hall(host, name);
+    *fd = memfd_create(name, MFD_CLOEXEC);
     if (*fd < 0 || ftruncate(*fd, (off_t)hall_bytes(meeting)) != 0) {
         return plait_fail_errno("cannot make the memory in which the ranks meet");
     }
     return PLAIT_OK;
 }
 
-static plait_status find_hall(invitation host, int *fd)
+/* Returns -1 if rank 0 is on another host, or this process may not see it. */
+static int find_hall(invitation host)
 {
+    char name[NAME_BYTES];
+    name_hall(host, name);
     char path[64];
     snprintf(path, sizeof path, "/proc/%d/fd/%d", host.pid, host.fd);
     /* In another PID namespace that path is some stranger's file, which must not be written. */
-    char target[64] = {0};
-    if (readlink(path, target, sizeof target - 1) < 0 ||
-        strstr(target, "memfd:plait-bench") == NULL) {
-        return plait_fail(PLAIT_ERR_UNSUPPORTED,
-                          "cannot reach rank 0 through %s; the benchmark needs all ranks to be "
-                          "processes of one user, on one host, that can see each other",
-                          path);
+    char target[2 * NAME_BYTES] = {0};
+    if (readlink(path, target, sizeof target - 1) < 0 || strstr(target, name) == NULL) {
+        return -1;
     }
-    *fd = open(path, O_RDWR | O_CLOEXEC);
-    return *fd >= 0 ? PLAIT_OK : plait_fail_errno("cannot open rank 0's %s", path);
+    return open(path, O_RDWR | O_CLOEXEC);
+}
+
+static plait_status learn_whether_hosts_differ(bench_meeting *meeting, bool found_hall)
+{
+    static bool found[BENCH_MOST_RANKS];
+    if (meeting->library->gather == NULL) {
+        return found_hall ? PLAIT_OK
+                          : plait_fail(PLAIT_ERR_UNSUPPORTED,
+                                       "cannot reach rank 0; this benchmark needs all ranks to be "
+                                       "processes of one user, on one host, that see each other");
+    }
+    PLAIT_TRY(meeting->library->gather(&found_hall, found, sizeof found_hall));
+    for (int rank = 0; rank < meeting->ranks; rank++) {
+        meeting->spans_hosts |= !found[rank];
+    }
+    return PLAIT_OK;
+}
+
+static plait_status seat_all_across_hosts(bench_meeting *meeting, const bench_member *self)
+{
+    static bench_member members[BENCH_MOST_RANKS];
+    PLAIT_TRY(meeting->library->gather(self, members, sizeof *self));
+    for (int rank = 0; rank < meeting->ranks; rank++) {
+        meeting->hall->seats[rank].member = members[rank];
+    }
+    return PLAIT_OK;
 }
 
 /* Rank 0 must keep `*fd` open until this returns, when all have been through the barrier. */
 static plait_status enter_hall(bench_meeting *meeting, const bench_member *self, int *fd)
 {
+    invitation host = {.pid = getpid(), .serial = plait_now_ns()};
     if (meeting->rank == 0) {
-        PLAIT_TRY(create_hall(meeting, fd));
+        PLAIT_TRY(create_hall(meeting, host, fd));
     }
-    invitation host = {getpid(), *fd};
+    host.fd = *fd;
     PLAIT_TRY(meeting->library->share(&host, sizeof host));
     if (meeting->rank != 0) {
-        PLAIT_TRY(find_hall(host, fd));
+        *fd = find_hall(host);
     }
-    void *hall = mmap(NULL, hall_bytes(meeting), PROT_READ | PROT_WRITE, MAP_SHARED, *fd, 0);
+    PLAIT_TRY(learn_whether_hosts_differ(meeting, *fd >= 0));
+    int sharing = meeting->spans_hosts ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED;
+    void *hall = mmap(NULL, hall_bytes(meeting), PROT_READ | PROT_WRITE, sharing,
+                      meeting->spans_hosts ? -1 : *fd, 0);
     if (hall == MAP_FAILED) {
         return plait_fail_errno("cannot map the memory in which the ranks meet");
     }
     meeting->hall = hall;
+    if (meeting->spans_hosts) {
+        return seat_all_across_hosts(meeting, self);
+    }
     meeting->hall->seats[meeting->rank].member = *self;
     return bench_meeting_barrier(meeting);
 }

@@ -1,5 +1,8 @@
 /* Where the ranks meet outside the library under test: a few pages that all of them map. So every
  * library is started, awaited and averaged by the same code, and none pays for another's barrier.
+ *
+ * Ranks on several hosts share neither pages nor a clock. They meet through the library's own
+ * all-gather, and each times from when it leaves that.
  */
 #ifndef PLAIT_BENCH_MEETING_H
 #define PLAIT_BENCH_MEETING_H
@@ -23,7 +26,8 @@ typedef struct bench_meeting {
     const bench_library *library;
     int rank;
     int ranks;
-    int cpu_count; /* Of all ranks together. */
+    bool spans_hosts;
+    int cpu_count; /* Of all ranks together, on one host. */
     uint64_t timeout_ns;
     uint64_t barriers;
     uint64_t released_ns; /* When the latest barrier opened: the same on all ranks. */
@@ -37,7 +41,8 @@ const bench_member *bench_meeting_member(const bench_meeting *meeting, int rank)
 
 plait_status bench_meeting_barrier(bench_meeting *meeting);
 
-/* A barrier that all ranks leave at one instant, `*start_ns`, as far as each has a core. */
+/* A barrier that all ranks leave at one instant, `*start_ns`, as far as each has a core and
+ * all are on one host. */
 plait_status bench_meeting_start(bench_meeting *meeting, uint64_t *start_ns);
 
 /* Every rank's value, boiled down. */

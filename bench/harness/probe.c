@@ -71,7 +71,7 @@ static plait_status rally_on(const bench_meeting *meeting, int cpu, double *roun
 plait_status bench_probe(bench_meeting *meeting, double *round_trip_ns)
 {
     *round_trip_ns = 0;
-    if (meeting->ranks < 2) {
+    if (meeting->ranks < 2 || meeting->spans_hosts) {
         return PLAIT_OK;
     }
     int cpus[2];

@@ -33,6 +33,7 @@ json_t *bench_json_begin(const bench_report *report)
     json_object_set_new(document, "library", cli_json_text(report->library_version));
     json_object_set_new(document, "memory", json_string(options->on_gpu ? "cuda" : "host"));
     json_object_set_new(document, "ranks", ranks);
+    json_object_set_new(document, "spans_hosts", json_boolean(report->meeting->spans_hosts));
     json_object_set_new(document, "ranks_share_gpu",
                         json_boolean(bench_ranks_share_gpu(report->meeting)));
     json_object_set_new(document, "average", json_string(averages[options->average]));

@@ -44,7 +44,10 @@ void bench_table_begin(const bench_report *report)
     if (meeting->ranks == 1) {
         puts("# A rank alone only copies; -np starts more.");
     }
-    if (meeting->ranks > meeting->cpu_count) {
+    if (meeting->spans_hosts) {
+        puts("# The ranks are on several hosts: each times a call from when it leaves an "
+             "all-gather.");
+    } else if (meeting->ranks > meeting->cpu_count) {
         printf("# There are more ranks than CPUs (%d).\n", meeting->cpu_count);
     }
     if (bench_ranks_share_gpu(meeting)) {

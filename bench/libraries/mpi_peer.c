@@ -50,6 +50,12 @@ static plait_status share(void *bytes, size_t count)
     return check(MPI_Bcast(bytes, (int)count, MPI_BYTE, 0, MPI_COMM_WORLD));
 }
 
+static plait_status gather(const void *own, void *all, size_t bytes_each)
+{
+    int count = (int)bytes_each;
+    return check(MPI_Allgather(own, count, MPI_BYTE, all, count, MPI_BYTE, MPI_COMM_WORLD));
+}
+
 static plait_status alloc(bench_buffers kind, size_t bytes, void **buffer)
 {
     (void)kind;
@@ -177,7 +183,7 @@ static plait_status close_world(void)
 
 int main(int argc, char **argv)
 {
-    static const bench_library mpi = {open_world, share,      alloc,       release,
-                                      make_call,  poll_world, abort_world, close_world};
+    static const bench_library mpi = {open_world, share,       alloc,       release, make_call,
+                                      poll_world, abort_world, close_world, gather};
     return bench_main("bench-mpi", &mpi, argc, argv);
 }

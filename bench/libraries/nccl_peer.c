@@ -171,7 +171,7 @@ static plait_status close_comm(void)
 
 int main(int argc, char **argv)
 {
-    static const bench_library nccl = {open_comm, share,     alloc,      release,
-                                       make_call, poll_comm, abort_comm, close_comm};
+    static const bench_library nccl = {open_comm, share,      alloc,      release, make_call,
+                                       poll_comm, abort_comm, close_comm, NULL};
     return bench_main("bench-nccl", &nccl, argc, argv);
 }

@@ -30,6 +30,11 @@ static plait_status share(void *bytes, size_t count)
     return bench_plait_relay(plait_broadcast(comm, bytes, bytes, count, PLAIT_UINT8, 0, NULL));
 }
 
+static plait_status gather(const void *own, void *all, size_t bytes_each)
+{
+    return bench_plait_relay(plait_allgather(comm, own, all, bytes_each, PLAIT_UINT8, NULL));
+}
+
 static plait_status alloc(bench_buffers kind, size_t bytes, void **buffer)
 {
     (void)kind;
@@ -120,5 +125,5 @@ static void abort_comm(void)
     close_comm();
 }
 
-const bench_library bench_plait = {open_comm, share,     alloc,      release,
-                                   make_call, poll_comm, abort_comm, close_comm};
+const bench_library bench_plait = {open_comm, share,      alloc,      release, make_call,
+                                   poll_comm, abort_comm, close_comm, gather};

@@ -12,7 +12,7 @@
 
 from .cluster import Bed
 from .host import BedError, Host, why_unavailable
-from .job import Job, Outcome
+from .job import Job, Outcome, users_settings
 from .path import Path
 
-__all__ = ["Bed", "BedError", "Host", "Job", "Outcome", "Path", "why_unavailable"]
+__all__ = ["Bed", "BedError", "Host", "Job", "Outcome", "Path", "users_settings", "why_unavailable"]

@@ -17,7 +17,7 @@ from typing import Any
 
 sys.path.insert(0, os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
 
-from bed import Bed, BedError, Job, Path, why_unavailable
+from bed import Bed, BedError, Job, Path, users_settings, why_unavailable
 
 PATH_OPTIONS: dict[str, Callable[[str], Any]] = {
     "rate": str,
@@ -129,19 +129,13 @@ def main() -> int:
         with Bed(max(arguments.layout, default=0) + 1) as bed:
             for options in arguments.path:
                 bed.add_path(**options)
-            job = bed.launch(arguments.program, arguments.layout, dict(settings()), capture=False)
+            job = bed.launch(arguments.program, arguments.layout, users_settings(), capture=False)
             return supervise(bed, job, sorted(arguments.at), arguments.timeout)
     except (BedError, ValueError) as error:
         print(f"bed: {error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         return 130
-
-
-def settings() -> list[tuple[str, str]]:
-    """A bed hides these from its ranks, but whoever types them before this command means them."""
-    prefixes = ("PLAIT_", "NCCL_", "GLOO_")
-    return [(name, value) for name, value in os.environ.items() if name.startswith(prefixes)]
 
 
 if __name__ == "__main__":

@@ -24,6 +24,12 @@ def inherited_environment() -> dict[str, str]:
     return {k: v for k, v in os.environ.items() if not k.startswith(NOT_INHERITED)}
 
 
+def users_settings() -> dict[str, str]:
+    """A bed hides these from its ranks, but whoever types them before a command means them."""
+    prefixes = ("PLAIT_", "NCCL_", "GLOO_", "OMPI_MCA_")
+    return {k: v for k, v in os.environ.items() if k.startswith(prefixes)}
+
+
 def torchrun_variables(layout: Sequence[int], rank: int, master: str, port: int) -> dict[str, str]:
     host = layout[rank]
     variables = {
