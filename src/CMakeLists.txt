@@ -19,14 +19,16 @@ plait_layer(plait_link
     USES plait_base)
 add_subdirectory(link/ip)
 add_subdirectory(link/tcp)
-plait_layer(plait_progress SOURCES progress/lane.c progress/thread.c USES plait_link)
+plait_layer(plait_progress SOURCES progress/lane.c progress/thread.c USES plait_link plait_link_tcp)
 plait_layer(plait_control
-    SOURCES control/examine.c control/failure.c control/membership.c control/registry.c
-    USES plait_diagnose plait_link)
+    SOURCES control/contacts.c control/examine.c control/failure.c control/letters.c
+        control/membership.c control/registry.c
+    USES plait_algo plait_diagnose plait_link plait_link_tcp)
 add_subdirectory(engine/cuda)
 plait_layer(plait_engine_host
-    SOURCES engine/host/collectives.c engine/host/engine.c engine/host/lane.c engine/host/receives.c
-        engine/host/sends.c engine/host/transfers.c engine/host/walk.c
+    SOURCES engine/host/collectives.c engine/host/engine.c engine/host/hop.c engine/host/lane.c
+        engine/host/receives.c engine/host/sends.c engine/host/transfers.c engine/host/trek.c
+        engine/host/walk.c engine/host/wire.c
     USES plait_control plait_progress plait_reduce)
 add_subdirectory(rendezvous)
 

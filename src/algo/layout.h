@@ -24,14 +24,18 @@ PLAIT_PURE plait_layout plait_layout_even(size_t block_bytes, int blocks)
     return layout;
 }
 
-/* How `algorithm` sees a buffer. Slices are whole cache lines, and so whole elements. */
+/* A buffer of one block, cut into slices. They are whole cache lines, and so whole elements. */
+PLAIT_PURE plait_layout plait_layout_sliced(plait_layout layout, int slices)
+{
+    size_t share = plait_divide_up(layout.total_bytes, (size_t)slices);
+    layout.block_bytes = plait_round_up(share, PLAIT_LINE_BYTES);
+    return layout;
+}
+
+/* How `algorithm` sees a buffer. */
 PLAIT_PURE plait_layout plait_layout_for(plait_algorithm algorithm, plait_layout layout, int size)
 {
-    if (plait_algorithm_slices(algorithm)) {
-        size_t share = plait_divide_up(layout.total_bytes, (size_t)size);
-        layout.block_bytes = plait_round_up(share, PLAIT_LINE_BYTES);
-    }
-    return layout;
+    return plait_algorithm_slices(algorithm) ? plait_layout_sliced(layout, size) : layout;
 }
 
 PLAIT_PURE plait_span plait_layout_block(const plait_layout *layout, int block)

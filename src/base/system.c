@@ -108,3 +108,19 @@ int plait_avoid_standard_streams(int fd)
     errno = cause;
     return moved;
 }
+
+uint64_t plait_machine_id(void)
+{
+    FILE *file = fopen("/proc/sys/kernel/random/boot_id", "re");
+    if (file == NULL) {
+        return 0;
+    }
+    char text[64];
+    size_t length = fread(text, 1, sizeof text, file);
+    fclose(file);
+    uint64_t hash = 0;
+    for (size_t i = 0; i < length; i++) {
+        hash = plait_mix(hash, (unsigned char)text[i]);
+    }
+    return hash;
+}

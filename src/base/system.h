@@ -19,6 +19,9 @@ void plait_random(void *buffer, size_t bytes);
 /* Random and never 0. */
 uint64_t plait_random_id(void);
 
+/* The same for all containers on a machine; 0 if unknown. A hint: cloned machines share it. */
+uint64_t plait_machine_id(void);
+
 /* How many cores' worth of time the container may use; INT32_MAX without a limit. */
 int plait_cpu_quota(void);
 

@@ -35,3 +35,13 @@ const char *plait_op_name(plait_op op)
     };
     return (unsigned)op < PLAIT_OP_COUNT ? names[op] : "?";
 }
+
+uint64_t plait_type_one(plait_type type)
+{
+    static const uint64_t floats[PLAIT_TYPE_COUNT] = {
+        [PLAIT_FLOAT8_E4M3] = 0x38,   [PLAIT_FLOAT8_E5M2] = 0x3c,
+        [PLAIT_FLOAT16] = 0x3c00,     [PLAIT_BFLOAT16] = 0x3f80,
+        [PLAIT_FLOAT32] = 0x3f800000, [PLAIT_FLOAT64] = 0x3ff0000000000000,
+    };
+    return plait_type_is_float(type) ? floats[type] : 1;
+}

@@ -25,6 +25,9 @@ PLAIT_PURE bool plait_op_suits_type(plait_op op, plait_type type)
     return op < PLAIT_AND || !plait_type_is_float(type);
 }
 
+/* The bits of the number 1. */
+uint64_t plait_type_one(plait_type type);
+
 /* Such as "int32" and "sum"; "?" for a value out of range. */
 const char *plait_type_name(plait_type type);
 const char *plait_op_name(plait_op op);

@@ -21,6 +21,13 @@ plait_status plait_terms_apply_config(plait_terms *terms, const plait_config *co
     return plait_resolve_device("config.device", config->device, &terms->device);
 }
 
+static plait_status run_for_setup(const plait_team *team, const plait_call *call)
+{
+    PLAIT_TRY(plait_host_run_collective(((const plait_comm *)team)->host, call));
+    plait_watch_discount_host_call(team->watch);
+    return PLAIT_OK;
+}
+
 static plait_status gather_for_setup(const plait_team *team, const void *own, void *all,
                                      size_t bytes)
 {
@@ -32,30 +39,47 @@ static plait_status gather_for_setup(const plait_team *team, const void *own, vo
         .output_layout = plait_layout_even(bytes, team->size),
         .timeout_ns = team->timeout_ns,
     };
-    PLAIT_TRY(plait_host_run_collective(((const plait_comm *)team)->host, &call));
-    plait_watch_discount_host_call(team->watch);
-    return PLAIT_OK;
+    return run_for_setup(team, &call);
 }
 
-plait_status plait_comm_prepare(const plait_terms *terms, int rank, int size, plait_comm **comm,
-                                plait_card *card)
+static plait_status open_watch(plait_comm *comm, const plait_roster *roster, plait_net_address *net)
 {
-    plait_comm *made = calloc(1, sizeof *made + (size_t)size * sizeof made->process_ids[0]);
+    plait_team *team = &comm->team;
+    comm->atlas = plait_atlas_make(roster->islands, roster->size);
+    if (comm->atlas == NULL) {
+        return plait_fail_memory("a communicator");
+    }
+    team->atlas = comm->atlas;
+    if (comm->atlas->island_count > 1) {
+        PLAIT_TRY(plait_arena_open());
+        PLAIT_TRY(plait_net_open(&team->settings, &comm->secret, net));
+    }
+    int island_size = plait_island_size(comm->atlas, comm->atlas->island_of[team->rank]);
+    return plait_watch_open(team->rank, comm->atlas, plait_host_room_bytes(island_size),
+                            &team->watch);
+}
+
+plait_status plait_comm_prepare(const plait_terms *terms, const plait_roster *roster,
+                                plait_comm **comm, plait_card *card)
+{
+    plait_comm *made = calloc(1, sizeof *made + (size_t)roster->size * sizeof made->process_ids[0]);
     if (made == NULL) {
         return plait_fail_memory("a communicator");
     }
+    made->secret = *roster->secret;
     made->team = (plait_team){
-        .rank = rank,
-        .size = size,
+        .rank = roster->rank,
+        .size = roster->size,
         .process_ids = made->process_ids,
         .settings = terms->settings,
         .timeout_ns = terms->timeout_ns,
         .crowded = terms->crowded,
         .allgather = gather_for_setup,
     };
-    plait_status status =
-        plait_watch_open(rank, size, plait_host_room_bytes(size), &made->team.watch);
+    plait_net_address net = {0};
+    plait_status status = open_watch(made, roster, &net);
     if (status != PLAIT_OK) {
+        free(made->atlas);
         free(made);
         return status;
     }
@@ -64,6 +88,7 @@ plait_status plait_comm_prepare(const plait_terms *terms, int rank, int size, pl
     pthread_mutex_init(&made->closing, NULL);
     atomic_init(&made->references, 1);
     plait_card_fill(card, made->team.watch, &terms->settings, terms->device != PLAIT_DEVICE_NONE);
+    card->board.net = net;
     *comm = made;
     return PLAIT_OK;
 }
@@ -86,33 +111,34 @@ static plait_status attach(plait_comm *comm, const plait_card *cards)
         comm->process_ids[rank] = cards[rank].board.process.process_id;
     }
     uint64_t deadline_ns = plait_now_ns() + team->timeout_ns;
-    plait_status status = plait_watch_attach(team->watch, addresses, deadline_ns);
+    plait_status status = plait_watch_attach(team->watch, addresses, &comm->secret, deadline_ns);
     free(addresses);
     return status;
 }
 
 static plait_status wait_for_all(const plait_team *team)
 {
-    unsigned char own = 0;
-    unsigned char all[PLAIT_MAX_RANKS];
-    return team->allgather(team, &own, all, sizeof own);
+    plait_call barrier = {.signature.collective = PLAIT_BARRIER, .timeout_ns = team->timeout_ns};
+    return run_for_setup(team, &barrier);
 }
 
 plait_status plait_comm_connect(plait_comm *comm, const plait_card *cards)
 {
     plait_team *team = &comm->team;
     PLAIT_TRY(plait_cards_check_settings(cards, team->size));
-    team->crowded = team->crowded || plait_cards_are_crowded(cards, team->size);
+    int island = team->atlas->island_of[team->rank];
+    team->crowded = team->crowded || plait_cards_are_crowded(cards, team->atlas, island);
     comm->rank_without_device = plait_cards_rank_without_device(cards, team->size);
     PLAIT_TRY(attach(comm, cards));
     PLAIT_TRY(tell_peers(comm, plait_host_open(team, &comm->host)));
     PLAIT_TRY(wait_for_all(team));
-    if (comm->rank_without_device < 0) {
+    if (comm->rank_without_device < 0 && comm->atlas->island_count == 1) {
         plait_cuda *cuda = NULL;
         PLAIT_TRY(tell_peers(comm, plait_cuda_open(team, comm->device, &cuda)));
         comm->cuda = cuda;
     }
-    plait_log(PLAIT_LOG_INFO, "rank %d of %d joined, for %s%s", team->rank, team->size,
+    plait_log(PLAIT_LOG_INFO, "rank %d of %d joined on host %d of %d, for %s%s", team->rank,
+              team->size, island, comm->atlas->island_count,
               comm->cuda != NULL ? "host and GPU buffers" : "host buffers",
               team->crowded ? ", with more ranks than cores" : "");
     return PLAIT_OK;
@@ -121,11 +147,13 @@ plait_status plait_comm_connect(plait_comm *comm, const plait_card *cards)
 plait_status plait_comm_join(plait_comm **comm, plait_meeting *meeting, int rank, int size,
                              const plait_terms *terms)
 {
+    plait_roster roster = {rank, size, plait_meeting_islands(meeting),
+                           plait_meeting_secret(meeting)};
     plait_comm *made = NULL;
     plait_card own = {.has_device = false};
     plait_card *cards = calloc((size_t)size, sizeof *cards);
     plait_status status = cards == NULL ? plait_fail_memory("set-up")
-                                        : plait_comm_prepare(terms, rank, size, &made, &own);
+                                        : plait_comm_prepare(terms, &roster, &made, &own);
     status = plait_meeting_exchange(meeting, status, &own, cards, sizeof own);
     if (status == PLAIT_OK && made != NULL) {
         status = plait_comm_connect(made, cards);

@@ -17,11 +17,19 @@ typedef struct plait_terms {
 /* Sets the timeout and the device from `config`, which may be null, and from the settings. */
 plait_status plait_terms_apply_config(plait_terms *terms, const plait_config *config);
 
-/* Makes this rank's part and its card. From here on, plait_comm_discard() undoes it. */
-plait_status plait_comm_prepare(const plait_terms *terms, int rank, int size, plait_comm **comm,
-                                plait_card *card);
+/* The ranks of a new communicator, and which of them this one is. */
+typedef struct plait_roster {
+    int rank;
+    int size;
+    const int32_t *islands; /* Of each rank: any numbers that are equal within an island. */
+    const plait_secret *secret;
+} plait_roster;
 
-/* Collective. When it succeeds, every rank has reached every other, so any of them may end. */
+/* Makes this rank's part and its card. From here on, plait_comm_discard() undoes it. */
+plait_status plait_comm_prepare(const plait_terms *terms, const plait_roster *roster,
+                                plait_comm **comm, plait_card *card);
+
+/* Collective. When it succeeds, every rank has reached all of its island, so any may end. */
 plait_status plait_comm_connect(plait_comm *comm, const plait_card *cards);
 
 /* Both steps, with the cards exchanged at `meeting`. Sets `*comm` only if it succeeds. */

@@ -10,6 +10,7 @@ void plait_card_fill(plait_card *card, const plait_watch *watch, const plait_set
     memset(card, 0, sizeof *card);
     card->board = *plait_watch_address(watch);
     card->settings = *settings;
+    card->machine = plait_machine_id();
     card->quota = plait_cpu_quota();
     card->has_device = has_device;
     /* This fails on a machine with more cores than a set holds. */
@@ -55,17 +56,21 @@ plait_status plait_cards_check_settings(const plait_card *cards, int size)
     return PLAIT_OK;
 }
 
-bool plait_cards_are_crowded(const plait_card *cards, int size)
+bool plait_cards_are_crowded(const plait_card *cards, const plait_atlas *atlas, int island)
 {
+    uint64_t machine = cards[plait_island_member(atlas, island, 0)].machine;
     cpu_set_t cores;
     CPU_ZERO(&cores);
-    for (int rank = 0; rank < size; rank++) {
-        if (cards[rank].quota < size) {
-            return true;
+    int neighbours = 0;
+    int quota = INT32_MAX;
+    for (int rank = 0; rank < atlas->size; rank++) {
+        if (atlas->island_of[rank] == island || (machine != 0 && cards[rank].machine == machine)) {
+            neighbours++;
+            quota = cards[rank].quota < quota ? cards[rank].quota : quota;
+            CPU_OR(&cores, &cores, &cards[rank].cores);
         }
-        CPU_OR(&cores, &cores, &cards[rank].cores);
     }
-    return CPU_COUNT(&cores) < size;
+    return CPU_COUNT(&cores) < neighbours || quota < neighbours;
 }
 
 int plait_cards_rank_without_device(const plait_card *cards, int size)

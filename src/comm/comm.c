@@ -80,6 +80,7 @@ static void dispose(void *context)
     plait_comm *comm = context;
     plait_host_free(comm->host);
     pthread_mutex_destroy(&comm->closing);
+    free(comm->atlas);
     free(comm);
 }
 

@@ -4,12 +4,15 @@
 
 #include "engine/cuda/engine.h"
 #include "engine/host/engine.h"
+#include "link/ip/secret.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
 
 struct plait_comm {
     plait_team team; /* First. */
+    plait_atlas *atlas;
+    plait_secret secret; /* Of the job, and so the parent's in a split. */
     plait_host *host;
     plait_cuda *cuda;    /* Null unless every rank has a device. */
     unsigned generation; /* Of the process that made it. */

@@ -56,14 +56,18 @@ static plait_status make_child(split *self, plait_comm **made)
     if (self->own.color == PLAIT_NO_COLOR) {
         return team->allgather(team, &card, self->cards, sizeof card);
     }
-    int own_rank = 0;
-    int size = choose_members(self, &own_rank);
-    plait_status status = plait_comm_prepare(&self->terms, own_rank, size, made, &card);
+    int32_t islands[PLAIT_MAX_RANKS];
+    plait_roster roster = {.islands = islands, .secret = &self->parent->secret};
+    roster.size = choose_members(self, &roster.rank);
+    for (int rank = 0; rank < roster.size; rank++) {
+        islands[rank] = team->atlas->island_of[self->wishes[rank].parent_rank];
+    }
+    plait_status status = plait_comm_prepare(&self->terms, &roster, made, &card);
     if (status != PLAIT_OK) {
         return plait_watch_fail(team->watch, status);
     }
     PLAIT_TRY(team->allgather(team, &card, self->cards, sizeof card));
-    for (int rank = 0; rank < size; rank++) {
+    for (int rank = 0; rank < roster.size; rank++) {
         self->chosen[rank] = self->cards[self->wishes[rank].parent_rank];
     }
     plait_watch_set_parent((*made)->team.watch, team->watch);

@@ -6,21 +6,57 @@
 
 #include <pthread.h>
 
-/* One for each rank of a communicator, in its arena. The engines' room follows it. */
+#define PLAIT_TROUBLE_BYTES 640
+
+/* That a rank waits for one that it cannot reach, and why. It comes and goes, so a reader may get
+ * parts of two texts. */
+typedef struct plait_trouble {
+    _Atomic int32_t unreachable_rank; /* 1 + that rank, or 0. */
+    _Atomic char text[PLAIT_TROUBLE_BYTES];
+} plait_trouble;
+
+/* One for each rank of a communicator, in its arena. The engines' room follows it. For a rank of
+ * another island the control thread keeps a *mirror*, with what that rank last reported. */
 typedef struct plait_board {
     /* Random while the rank is a member, then 0. The memory is reused only after all peers have
      * left too, and even then a peer that asks whether this rank has left gets the right answer. */
     _Atomic uint64_t token;
     _Atomic plait_status failure; /* Set once, after the text. */
     char failure_text[PLAIT_ERROR_BYTES];
+    _Atomic int32_t killed_rank; /* 1 + a rank that it knows to have been killed, or 0. */
+    plait_trouble trouble;
     plait_record host_calls;
 } plait_board;
 
+typedef enum plait_fate {
+    PLAIT_PRESENT,
+    PLAIT_LEFT,
+    PLAIT_EXITED, /* These two without having left. */
+    PLAIT_KILLED
+} plait_fate;
+
+/* What is kept about a rank of another island. All but the atomics is the control thread's. */
+typedef struct plait_contact {
+    plait_remote *remote;
+    plait_board *mirror;
+    _Atomic plait_fate fate;
+    _Atomic uint64_t awaited_ns; /* When a call last said that it waits for this rank. */
+    _Atomic uint64_t heard_ns;
+
+    plait_fate rumour; /* It becomes the fate once nothing can overtake it any more. */
+    uint64_t rumour_ns;
+    uint64_t asked_ns;
+    uint64_t unreachable_since_ns;
+    bool warned;
+} plait_contact;
+
 typedef struct plait_member {
-    plait_peer *peer;
+    plait_peer *peer;         /* Null for a rank of another island, which has a contact instead. */
     const plait_board *board; /* Null until attached. */
     uint64_t token;
     _Atomic uint64_t killed_since_ns; /* 0 until the control thread has seen it so. */
+    plait_peer_address process;
+    plait_contact contact;
 } plait_member;
 
 struct plait_watch {
@@ -31,6 +67,9 @@ struct plait_watch {
     pthread_mutex_t failing;         /* Held while the failure is posted and its verdict printed. */
     atomic_bool attached;            /* Publishes `members`. */
     _Atomic uint64_t own_host_calls; /* Finished, and made by Plait for itself. */
+    const plait_atlas *atlas;
+    plait_board *mirrors;          /* One for each rank; null with a single island. */
+    _Atomic uint64_t canvassed_ns; /* When news of all ranks was last wanted. */
 
     /* The rest is under the registry's mutex. */
     struct plait_watch *next;
@@ -51,21 +90,35 @@ static inline uint64_t plait_watch_users_number(const plait_watch *watch, uint64
     return recorded - atomic_load(&watch->own_host_calls);
 }
 
-static inline bool plait_member_has_left(const plait_member *member)
+static inline bool plait_member_is_remote(const plait_member *member)
 {
-    return atomic_load(&member->board->token) != member->token;
+    return member->contact.remote != NULL;
+}
+
+static inline plait_fate plait_member_fate(const plait_member *member)
+{
+    if (plait_member_is_remote(member)) {
+        return atomic_load(&member->contact.fate);
+    }
+    /* In this order: a process may leave and end between the two looks. */
+    bool has_ended = plait_peer_has_ended(member->peer);
+    if (atomic_load(&member->board->token) != member->token) {
+        return PLAIT_LEFT;
+    }
+    if (!has_ended) {
+        return PLAIT_PRESENT;
+    }
+    return atomic_load(&member->peer->porch->exited) ? PLAIT_EXITED : PLAIT_KILLED;
 }
 
 static inline bool plait_member_is_gone(const plait_member *member)
 {
-    return plait_peer_has_ended(member->peer) || plait_member_has_left(member);
+    return plait_member_fate(member) != PLAIT_PRESENT;
 }
 
-/* Its process ended while it was a member, and ran no exit handlers. */
 static inline bool plait_member_was_killed(const plait_member *member)
 {
-    return plait_peer_has_ended(member->peer) && !plait_member_has_left(member) &&
-           !atomic_load(&member->peer->porch->exited);
+    return plait_member_fate(member) == PLAIT_KILLED;
 }
 
 /* Takes over the failure of any rank that has posted one. Returns whether the watch has failed. */

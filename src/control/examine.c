@@ -1,5 +1,6 @@
 /* What the control thread looks for at each tick. */
-#include "control/board.h"
+#include "control/contacts.h"
+#include "control/letters.h"
 
 /* How long ranks that have yet to make a differing call are waited for. */
 #define LATE_RANK_GRACE_NS (500 * PLAIT_MS)
@@ -49,6 +50,7 @@ bool plait_watch_compare_calls(plait_watch *watch, uint64_t now_ns, bool final)
     if (watch->differing_since_ns == 0) {
         watch->differing_since_ns = now_ns;
     }
+    atomic_store(&watch->canvassed_ns, now_ns);
     bool complete = gather_testimony(watch, number, calls);
     if (complete || final || now_ns - watch->differing_since_ns >= LATE_RANK_GRACE_NS) {
         plait_watch_fail_mismatch(watch, "host", plait_watch_users_number(watch, number), calls);
@@ -56,18 +58,27 @@ bool plait_watch_compare_calls(plait_watch *watch, uint64_t now_ns, bool final)
     return true;
 }
 
-/* A rank that is gone without having finished a call that this one has started; else -1. */
+/* A rank of this island that is gone without having finished a call that this one has started; else
+ * -1. How far a rank of another island came is not known, so only a wait for it shows that. */
 static int find_deserter(const plait_watch *watch)
 {
     uint64_t started = plait_record_started(&watch->board->host_calls);
     for (int rank = 0; rank < watch->size; rank++) {
         const plait_member *member = &watch->members[rank];
-        if (plait_member_is_gone(member) &&
+        if (!plait_member_is_remote(member) && plait_member_is_gone(member) &&
             plait_record_finished(&member->board->host_calls) < started) {
             return rank;
         }
     }
     return -1;
+}
+
+static void spread_news_of_killing(plait_watch *watch, int rank)
+{
+    if (atomic_load(&watch->board->killed_rank) == 0) {
+        atomic_store(&watch->board->killed_rank, 1 + rank);
+        plait_letters_tell_neighbours(watch);
+    }
 }
 
 static void note_killed_ranks(plait_watch *watch, uint64_t now_ns)
@@ -76,6 +87,7 @@ static void note_killed_ranks(plait_watch *watch, uint64_t now_ns)
         plait_member *member = &watch->members[rank];
         if (atomic_load(&member->killed_since_ns) == 0 && plait_member_was_killed(member)) {
             atomic_store(&member->killed_since_ns, now_ns);
+            spread_news_of_killing(watch, rank);
         }
     }
 }
@@ -83,6 +95,7 @@ static void note_killed_ranks(plait_watch *watch, uint64_t now_ns)
 /* A rank that met a failure or a mismatch may have left because of it, so those come first. */
 void plait_watch_examine(plait_watch *watch, uint64_t now_ns)
 {
+    plait_contacts_tend(watch, now_ns);
     note_killed_ranks(watch, now_ns);
     if (watch->parent != NULL) {
         plait_watch_adopt_abort(watch, watch->parent);

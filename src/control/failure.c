@@ -1,7 +1,7 @@
 /* Failing a communicator, and the verdict that goes with each way to fail. */
-#include "control/board.h"
-
 #include "base/log.h"
+#include "control/contacts.h"
+#include "control/letters.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -29,19 +29,22 @@ plait_status plait_watch_status(plait_watch *watch)
     return plait_fail(atomic_load(&watch->board->failure), "%s", watch->board->failure_text);
 }
 
-/* Several ranks may reach a verdict at once. The first to claim it prints it. */
+/* Several ranks may reach a verdict at once. The first of its island to claim it prints it. */
 static bool claim(const plait_watch *watch, const verdict *reached)
 {
-    if (reached->about_process) {
-        return !atomic_exchange(&watch->members[reached->rank].peer->porch->death_reported, true);
+    const plait_member *blamed = &watch->members[reached->rank];
+    if (reached->about_process && !plait_member_is_remote(blamed)) {
+        return !atomic_exchange(&blamed->peer->porch->death_reported, true);
     }
-    uint64_t incident = plait_watch_identity(watch);
-    return atomic_exchange(&watch->members[0].peer->porch->last_incident, incident) != incident;
+    int first = plait_island_member(watch->atlas, watch->atlas->island_of[watch->rank], 0);
+    uint64_t incident =
+        reached->about_process ? blamed->process.process_id : plait_watch_identity(watch);
+    return atomic_exchange(&watch->members[first].peer->porch->last_incident, incident) != incident;
 }
 
 static void print(const plait_watch *watch, const verdict *reached, const char *evidence)
 {
-    const plait_peer_address *process = &watch->members[reached->rank].peer->address;
+    const plait_peer_address *process = &watch->members[reached->rank].process;
     plait_log(PLAIT_LOG_WARN, "verdict %s: rank %d (host %.64s, pid %d): %s. %s.", reached->kind,
               reached->rank, process->host, process->pid, evidence, reached->advice);
 }
@@ -56,6 +59,7 @@ static plait_status post(plait_watch *watch, plait_status status, const char *te
         snprintf(board->failure_text, PLAIT_ERROR_BYTES, "%.*s", PLAIT_ERROR_BYTES - 1, text);
         atomic_store(&board->failure, status);
         plait_doorbell_ring(&plait_arena_porch()->doorbell);
+        plait_letters_tell_neighbours(watch);
         if (reached != NULL && claim(watch, reached)) {
             print(watch, reached, board->failure_text);
         }
@@ -148,7 +152,7 @@ plait_status plait_watch_fail_gone(plait_watch *watch, int rank)
     const plait_member *member = &watch->members[reached.rank];
     const char *fate = "exited while others still needed it";
     reached.advice = "Look in its output for why it stopped early";
-    reached.about_process = !plait_member_has_left(member);
+    reached.about_process = plait_member_fate(member) != PLAIT_LEFT;
     if (!reached.about_process) {
         fate = "destroyed the communicator while others still needed it";
     } else if (plait_member_was_killed(member)) {
@@ -156,8 +160,7 @@ plait_status plait_watch_fail_gone(plait_watch *watch, int rank)
         reached.advice = "Look in its output, and in the kernel's log for an out-of-memory kill";
     }
     char text[PLAIT_ERROR_BYTES];
-    snprintf(text, sizeof text, "rank %d (pid %d) %s", reached.rank, member->peer->address.pid,
-             fate);
+    snprintf(text, sizeof text, "rank %d (pid %d) %s", reached.rank, member->process.pid, fate);
     return conclude(watch, PLAIT_ERR_DEAD, text, &reached);
 }
 
@@ -197,13 +200,48 @@ plait_status plait_watch_fail_absent(plait_watch *watch, const char *lane_name, 
     return conclude(watch, PLAIT_ERR_TIMEOUT, buffer, &reached);
 }
 
+/* The first rank, from this one on, that waits for one that it cannot reach; else -1. */
+static int find_troubled(const plait_watch *watch, int *unreachable, char *reason)
+{
+    for (int i = 0; i < watch->size; i++) {
+        int rank = (watch->rank + i) % watch->size;
+        *unreachable = plait_trouble_read(&watch->members[rank].board->trouble, reason);
+        if (*unreachable >= 0 && *unreachable < watch->size) {
+            return rank;
+        }
+    }
+    return -1;
+}
+
+/* Returns whether it did. */
+static bool fail_if_unreachable(plait_watch *watch, const plait_signature *call, uint64_t waited_ns)
+{
+    char reason[PLAIT_TROUBLE_BYTES];
+    verdict reached = {"unreachable", -1, "Check the network between the two", false};
+    int troubled = find_troubled(watch, &reached.rank, reason);
+    if (troubled < 0) {
+        return false;
+    }
+    char buffer[PLAIT_ERROR_BYTES];
+    plait_text text = plait_text_start(buffer, sizeof buffer);
+    describe_timeout(&text, watch, call, waited_ns);
+    plait_text_add(&text, ": rank %d cannot reach rank %d: %s", troubled, reached.rank, reason);
+    conclude(watch, PLAIT_ERR_TIMEOUT, buffer, &reached);
+    return true;
+}
+
 plait_status plait_watch_fail_deadline(plait_watch *watch, const plait_signature *call, int awaited,
                                        uint64_t waited_ns)
 {
+    if (fail_if_unreachable(watch, call, waited_ns)) {
+        return plait_watch_status(watch);
+    }
     uint64_t number = plait_record_started(&watch->board->host_calls);
     bool absent[PLAIT_MAX_RANKS];
     for (int rank = 0; rank < watch->size; rank++) {
-        absent[rank] = plait_record_started(&watch->members[rank].board->host_calls) < number;
+        const plait_member *member = &watch->members[rank];
+        absent[rank] = plait_member_is_up_to_date(member) &&
+                       plait_record_started(&member->board->host_calls) < number;
     }
     if (!plait_collective_is_transfer(call->collective) && first_of(absent, watch->size) >= 0) {
         return plait_watch_fail_absent(watch, "host", plait_watch_users_number(watch, number), call,
@@ -213,7 +251,9 @@ plait_status plait_watch_fail_deadline(plait_watch *watch, const plait_signature
     plait_text text = plait_text_start(buffer, sizeof buffer);
     describe_timeout(&text, watch, call, waited_ns);
     if (awaited >= 0) {
-        plait_text_add(&text, ", waiting for rank %d", awaited);
+        plait_text_add(
+            &text, ", waiting for rank %d%s", awaited,
+            plait_member_is_up_to_date(&watch->members[awaited]) ? "" : ", which has not answered");
     }
     return conclude(watch, PLAIT_ERR_TIMEOUT, buffer, NULL);
 }

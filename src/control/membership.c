@@ -1,12 +1,20 @@
 #include "control/board.h"
 
 #include "base/system.h"
+#include "control/contacts.h"
+#include "control/letters.h"
 #include "control/registry.h"
 
 #include <stdlib.h>
 
-plait_status plait_watch_open(int rank, int size, size_t room_bytes, plait_watch **watch)
+/* A rank that leaves may end its process next. Paths that are down get this long to come back, so
+ * that its peers can finish the calls that it has finished. */
+#define LONGEST_FLUSH_NS (30 * PLAIT_SECOND)
+
+plait_status plait_watch_open(int rank, const plait_atlas *atlas, size_t room_bytes,
+                              plait_watch **watch)
 {
+    int size = atlas->size;
     PLAIT_TRY(plait_arena_open());
     PLAIT_TRY(plait_registry_start());
     plait_registry_sweep();
@@ -23,6 +31,7 @@ plait_status plait_watch_open(int rank, int size, size_t room_bytes, plait_watch
     }
     made->rank = rank;
     made->size = size;
+    made->atlas = atlas;
     made->board = extent.start;
     made->address.offset = extent.offset;
     made->address.token = plait_random_id();
@@ -43,18 +52,28 @@ static plait_status attach_member(plait_member *member, const plait_board_addres
                                   uint64_t deadline_ns)
 {
     PLAIT_TRY(plait_peer_get(&address->process, deadline_ns, &member->peer));
-    member->token = address->token;
     member->board = plait_view_at(member->peer->view, address->offset);
     return member->board != NULL ? PLAIT_OK : PLAIT_ERR_MEMORY;
 }
 
 plait_status plait_watch_attach(plait_watch *watch, const plait_board_address *addresses,
-                                uint64_t deadline_ns)
+                                const plait_secret *secret, uint64_t deadline_ns)
 {
+    for (int rank = 0; rank < watch->size; rank++) {
+        watch->members[rank].token = addresses[rank].token;
+        watch->members[rank].process = addresses[rank].process;
+    }
+    plait_status status = plait_contacts_open(watch, addresses, secret);
+    if (status != PLAIT_OK) {
+        return plait_watch_fail(watch, status);
+    }
     /* Each rank starts with itself, so that they do not all ask the same process at once. */
     for (int i = 0; i < watch->size; i++) {
         int rank = (watch->rank + i) % watch->size;
-        plait_status status = attach_member(&watch->members[rank], &addresses[rank], deadline_ns);
+        if (plait_member_is_remote(&watch->members[rank])) {
+            continue;
+        }
+        status = attach_member(&watch->members[rank], &addresses[rank], deadline_ns);
         if (status != PLAIT_OK) {
             plait_set_error("cannot share memory with rank %d (pid %d): %s", rank,
                             addresses[rank].process.pid, plait_last_error());
@@ -67,6 +86,9 @@ plait_status plait_watch_attach(plait_watch *watch, const plait_board_address *a
 
 void plait_watch_leave(plait_watch *watch)
 {
+    if (watch->mirrors != NULL && atomic_load(&watch->board->failure) == PLAIT_OK) {
+        plait_net_flush(plait_now_ns() + LONGEST_FLUSH_NS);
+    }
     plait_registry_lock();
     uint64_t now_ns = plait_now_ns();
     if (atomic_load(&watch->attached)) {
@@ -74,6 +96,7 @@ void plait_watch_leave(plait_watch *watch)
     }
     watch->left_ns = now_ns;
     atomic_store(&watch->board->token, 0);
+    plait_letters_say_goodbye(watch);
     plait_registry_unlock();
 }
 
@@ -104,6 +127,11 @@ void plait_watch_set_parent(plait_watch *watch, const plait_watch *parent)
 uint64_t plait_watch_identity(const plait_watch *watch)
 {
     return watch->members[0].token;
+}
+
+plait_remote *plait_watch_remote(const plait_watch *watch, int rank)
+{
+    return watch->members[rank].contact.remote;
 }
 
 plait_peer *plait_watch_peer(const plait_watch *watch, int rank)

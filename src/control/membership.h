@@ -3,8 +3,10 @@
 #ifndef PLAIT_CONTROL_MEMBERSHIP_H
 #define PLAIT_CONTROL_MEMBERSHIP_H
 
+#include "algo/atlas.h"
 #include "control/watch.h"
 #include "link/shm/peer.h"
+#include "link/tcp/net.h"
 #include "record/record.h"
 
 /* What a rank tells the others, so that they find its board. */
@@ -12,16 +14,20 @@ typedef struct plait_board_address {
     plait_peer_address process;
     uint64_t offset;
     uint64_t token;
+    plait_net_address net; /* The caller fills this in, if there are several islands. */
 } plait_board_address;
 
-/* Starts the control thread if need be. The board comes with `room_bytes` of zeros for engines. */
-plait_status plait_watch_open(int rank, int size, size_t room_bytes, plait_watch **watch);
+/* Starts the control thread if need be. The board comes with `room_bytes` of zeros for engines. The
+ * atlas must last until the watch is disposed of. */
+plait_status plait_watch_open(int rank, const plait_atlas *atlas, size_t room_bytes,
+                              plait_watch **watch);
 
 const plait_board_address *plait_watch_address(const plait_watch *watch);
 
-/* Maps the boards of all ranks, and has the control thread watch them. An error fails the watch. */
+/* Maps the boards of this island's ranks, and has the control thread watch all ranks. An error
+ * fails the watch. */
 plait_status plait_watch_attach(plait_watch *watch, const plait_board_address *addresses,
-                                uint64_t deadline_ns);
+                                const plait_secret *secret, uint64_t deadline_ns);
 
 /* While a split makes this communicator the user can abort only its parent, so that counts for
  * both. Null ends that. */
@@ -30,7 +36,7 @@ void plait_watch_set_parent(plait_watch *watch, const plait_watch *parent);
 /* Has a last look for calls that differ, and tells peers that this rank will make no more. */
 void plait_watch_leave(plait_watch *watch);
 
-/* The board and the room stay until every peer has left too. Some thread then calls `dispose`,
+/* The board and the room stay until all the island has left. Some thread then calls `dispose`,
  * which frees whatever else those peers could have read, and frees the watch. */
 typedef void plait_watch_dispose(void *context);
 void plait_watch_close(plait_watch *watch, plait_watch_dispose *dispose, void *context);
@@ -40,8 +46,13 @@ void plait_watch_close(plait_watch *watch, plait_watch_dispose *dispose, void *c
 /* The same on all ranks, and unique to this communicator. */
 uint64_t plait_watch_identity(const plait_watch *watch);
 
+/* For a rank of another island, */
+plait_remote *plait_watch_remote(const plait_watch *watch, int rank);
+
+/* and these two for one of this. */
 plait_peer *plait_watch_peer(const plait_watch *watch, int rank);
 const void *plait_watch_room_of(const plait_watch *watch, int rank);
+
 void *plait_watch_own_room(const plait_watch *watch);
 plait_record *plait_watch_host_calls(const plait_watch *watch);
 
@@ -50,6 +61,11 @@ void plait_watch_discount_host_call(plait_watch *watch);
 
 /* Not PLAIT_OK once `rank` has posted a failure, which it does before it gives up any call. */
 const _Atomic plait_status *plait_watch_alarm_of(const plait_watch *watch, int rank);
+
+/* A host call waits, for `awaited` or -1. Ranks of other islands have to be asked what they are
+ * doing, and this is what makes the control thread ask. */
+void plait_watch_note_wait(plait_watch *watch, int awaited, uint64_t waited_ns,
+                           uint64_t timeout_ns);
 
 /* These two are as plait_watch_fail(). */
 plait_status plait_watch_abort(plait_watch *watch);

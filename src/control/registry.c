@@ -2,7 +2,8 @@
 
 #include "base/socket.h"
 #include "base/system.h"
-#include "control/board.h"
+#include "control/contacts.h"
+#include "control/letters.h"
 #include "link/shm/handout.h"
 #include "link/shm/outbox.h"
 
@@ -56,7 +57,8 @@ static bool is_unread(const plait_watch *watch)
         return plait_now_ns() - watch->left_ns > UNATTACHED_LINGER_NS;
     }
     for (int rank = 0; rank < watch->size; rank++) {
-        if (!plait_member_is_gone(&watch->members[rank])) {
+        const plait_member *member = &watch->members[rank];
+        if (!plait_member_is_remote(member) && !plait_member_is_gone(member)) {
             return false;
         }
     }
@@ -69,6 +71,7 @@ static void free_watch(plait_watch *watch)
     for (int rank = 0; rank < watch->size; rank++) {
         plait_peer_put(watch->members[rank].peer);
     }
+    plait_contacts_close(watch);
     plait_arena_free(watch->board, PLAIT_FOR_LIBRARY);
     pthread_mutex_destroy(&watch->failing);
     free(watch);
@@ -94,6 +97,7 @@ void plait_registry_sweep(void)
 static uint64_t tick(uint64_t now_ns)
 {
     plait_registry_lock();
+    plait_letters_read(registry.first, now_ns);
     for (plait_watch *watch = registry.first; watch != NULL; watch = watch->next) {
         if (watch->left_ns == 0 && atomic_load(&watch->attached)) {
             plait_watch_examine(watch, now_ns);

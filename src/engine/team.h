@@ -2,6 +2,7 @@
 #ifndef PLAIT_ENGINE_TEAM_H
 #define PLAIT_ENGINE_TEAM_H
 
+#include "algo/atlas.h"
 #include "base/settings.h"
 #include "control/watch.h"
 
@@ -9,9 +10,10 @@ typedef struct plait_team {
     int rank;
     int size;
     const uint64_t *process_ids; /* Of each rank; see link/shm/handout.h. */
+    const plait_atlas *atlas;
     plait_settings settings;
     uint64_t timeout_ns;
-    bool crowded; /* The job has more ranks than cores. The same on all ranks. */
+    bool crowded; /* This machine has more ranks than cores. The same all over an island. */
     plait_watch *watch;
 
     /* For set-up: a blocking all-gather of `bytes` from each rank, in host memory. It returns an

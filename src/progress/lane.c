@@ -1,6 +1,7 @@
 #include "progress/lane.h"
 
 #include "link/shm/arena.h"
+#include "link/tcp/net.h"
 #include "progress/patience.h"
 
 #define TURNS_BETWEEN_PATROLS 256
@@ -17,6 +18,9 @@ void plait_lane_unlock_and_wake(plait_lane *lane)
 void plait_lane_count_sleeper(plait_lane *lane, int change)
 {
     atomic_fetch_add(lane->sleepers, (uint32_t)change);
+    if (lane->networked) {
+        plait_net_count_sleeper(change);
+    }
 }
 
 static void patrol_if_due(plait_lane *lane)
@@ -81,6 +85,16 @@ static bool turn_all(const plait_errand *errand, bool watchful)
     return moved;
 }
 
+static bool is_networked(const plait_errand *errand)
+{
+    for (size_t i = 0; i < errand->lane_count; i++) {
+        if (errand->lanes[i]->networked) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static void count_sleeper(const plait_errand *errand, int change)
 {
     for (size_t i = 0; i < errand->lane_count; i++) {
@@ -123,10 +137,15 @@ void plait_errand_wait(plait_errand *errand)
     if (is_done(errand)) {
         return;
     }
-    bool crowded = errand->lanes[0]->crowded;
-    plait_patience patience = plait_patience_start(crowded);
+    bool networked = is_networked(errand);
+    /* Beside a look at the sockets a yield costs little, and the kernel's own work needs cores. */
+    bool yields_at_once = networked || errand->lanes[0]->crowded;
+    plait_patience patience = plait_patience_start(yields_at_once);
     arrive(errand);
     for (;;) {
+        if (networked) {
+            plait_net_pump();
+        }
         bool moved = turn_all(errand, false);
         if (is_done(errand)) {
             break;
@@ -136,7 +155,7 @@ void plait_errand_wait(plait_errand *errand)
             moved = true;
         }
         if (moved) {
-            patience = plait_patience_start(crowded);
+            patience = plait_patience_start(yields_at_once);
         }
     }
     depart(errand);
@@ -159,6 +178,9 @@ bool plait_errand_test(plait_errand *errand)
 {
     if (is_done(errand)) {
         return true;
+    }
+    if (is_networked(errand)) {
+        plait_net_pump();
     }
     /* The progress thread stays in charge: a caller that tests now and then is no driver. */
     turn_all(errand, true);

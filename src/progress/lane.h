@@ -23,6 +23,7 @@ struct plait_lane {
     const plait_lane_methods *methods;
     _Atomic uint32_t *sleepers; /* While it is not 0, peers ring this process's doorbell. */
     bool crowded;
+    bool networked; /* Some of its messages come only if somebody pumps the network. */
 
     plait_lock lock;
     _Atomic uint32_t pending; /* Tasks queued. Changed under the lock. */

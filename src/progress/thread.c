@@ -5,6 +5,7 @@
 
 #include "base/system.h"
 #include "link/shm/arena.h"
+#include "link/tcp/net.h"
 #include "progress/patience.h"
 
 #include <pthread.h>
@@ -120,6 +121,9 @@ static void tend(plait_lane *lane, bool drowsy, findings *found)
     set_slept_on(lane, ours && drowsy);
     found->visited |= visited;
     found->driving |= ours;
+    if (ours && !drowsy && lane->networked) {
+        plait_net_pump();
+    }
     found->moved |= ours && plait_lane_turn(lane, drowsy);
 }
 

@@ -25,7 +25,7 @@ PLAIT_PURE void reduce(const plait_reduction *reduction, plait_type type, plait_
             plait_total next = contribution(reduction, type, op, source, offset);
             total = plait_element_combine(type, op, total, next);
         }
-        uint64_t result = plait_element_finish(type, op, total, reduction->source_count);
+        uint64_t result = plait_element_finish(type, op, total, plait_reduction_divisor(reduction));
         memcpy((char *)reduction->first.start + offset, &result, size);
         if (reduction->second.start) {
             memcpy((char *)reduction->second.start + offset, &result, size);

@@ -19,9 +19,15 @@ typedef struct plait_reduction {
     plait_target second;
     const void *const *sources; /* In rank order, at any alignment. */
     const uint64_t *scalars;    /* PLAIT_PREMUL_SUM: each source's factor, in the low bytes. */
-    int source_count;           /* From 1 up; also the divisor of PLAIT_AVG. */
-    size_t count;               /* Elements. */
+    int source_count;           /* From 1 up. */
+    int folded_count; /* Further contributions, summed into the sources; PLAIT_AVG counts both. */
+    size_t count;     /* Elements. */
 } plait_reduction;
+
+static inline int plait_reduction_divisor(const plait_reduction *reduction)
+{
+    return reduction->source_count + reduction->folded_count;
+}
 
 typedef void plait_reduce_fn(const plait_reduction *reduction);
 

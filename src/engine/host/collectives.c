@@ -3,6 +3,7 @@
 #include "algo/select.h"
 #include "control/membership.h"
 #include "engine/host/express.h"
+#include "engine/host/wire.h"
 #include "progress/patience.h"
 
 #include <stdlib.h>
@@ -22,8 +23,18 @@ static plait_algorithm choose_algorithm(const plait_collectives *collectives,
     return plait_algorithm_for(collective, call->input_layout.total_bytes <= limit);
 }
 
+static inline bool spans_islands(const plait_collectives *collectives)
+{
+    return collectives->walker.base.lane.networked;
+}
+
 static void begin_walk(plait_collectives *collectives, const plait_call *call)
 {
+    if (spans_islands(collectives)) {
+        plait_trek_begin(&collectives->trek, &collectives->walk, &collectives->walker, call,
+                         collectives->stamp);
+        return;
+    }
     plait_walk_begin(&collectives->walk, &collectives->walker, call,
                      choose_algorithm(collectives, call), collectives->stamp);
 }
@@ -37,7 +48,7 @@ static inline void record(plait_collectives *collectives, const plait_call *call
 static inline void finish(plait_collectives *collectives, const plait_call *call)
 {
     plait_record_finish(collectives->record, collectives->number);
-    if (!collectives->walker.base.lane.crowded) {
+    if (!collectives->walker.base.lane.crowded && !spans_islands(collectives)) {
         plait_walker_prepare(&collectives->walker, call->input_layout.total_bytes);
     }
 }
@@ -64,7 +75,10 @@ static inline plait_outcome work_on(plait_collectives *collectives, const plait_
     if (!collectives->walking) {
         begin(collectives, call);
     }
-    plait_outcome outcome = plait_walk_on(&collectives->walk, &collectives->walker, spins);
+    plait_outcome outcome =
+        spans_islands(collectives)
+            ? plait_trek_on(&collectives->trek, &collectives->walk, &collectives->walker)
+            : plait_walk_on(&collectives->walk, &collectives->walker, spins);
     if (outcome != PLAIT_DONE) {
         return outcome;
     }
@@ -98,6 +112,12 @@ static inline plait_outcome run_express(plait_collectives *collectives, const pl
     return PLAIT_MOVED;
 }
 
+static void fail_all(plait_collectives *collectives)
+{
+    plait_wires_revoke(&collectives->walker.base);
+    plait_job_queue_fail(&collectives->queue);
+}
+
 static bool advance(plait_lane *lane)
 {
     plait_collectives *collectives = (plait_collectives *)lane;
@@ -113,7 +133,7 @@ static bool advance(plait_lane *lane)
     case PLAIT_BLOCKED:
         return !had_begun || walk->step != step || walk->move != move;
     case PLAIT_BROKEN:
-        plait_job_queue_fail(&collectives->queue);
+        fail_all(collectives);
         return true;
     case PLAIT_DONE:
         plait_job_queue_remove(&collectives->queue, NULL, job);
@@ -149,7 +169,7 @@ static void patrol(plait_lane *lane, uint64_t now_ns)
         plait_job_check_deadline(&collectives->walker.base, job, collectives->walk.awaited, now_ns);
     }
     if (plait_host_lane_has_failed(&collectives->walker.base)) {
-        plait_job_queue_fail(&collectives->queue);
+        fail_all(collectives);
     }
 }
 
@@ -201,12 +221,11 @@ plait_status plait_collectives_run(plait_collectives *collectives, const plait_c
     return wait_in_queue(collectives, call);
 }
 
-plait_status plait_collectives_open(plait_collectives *collectives, const plait_team *team,
-                                    size_t port_offset)
+plait_status plait_collectives_open(plait_collectives *collectives, const plait_team *team)
 {
     static const plait_lane_methods methods = {advance, patrol};
     plait_walker *walker = &collectives->walker;
-    PLAIT_TRY(plait_host_lane_open(&walker->base, team, port_offset, &methods));
+    PLAIT_TRY(plait_host_lane_open(&walker->base, team, PLAIT_LANE_COLLECTIVES, &methods));
     walker->outbox = (plait_outbox){
         .guard = &walker->base.lane.lock,
         .channels = walker->base.channels,
@@ -223,7 +242,8 @@ plait_status plait_collectives_open(plait_collectives *collectives, const plait_
         plait_one_shot_limit(PLAIT_ALLREDUCE, team->size, team->crowded, choice);
     collectives->reduce_one_shot_limit =
         plait_one_shot_limit(PLAIT_REDUCE, team->size, team->crowded, choice);
-    if (!team->crowded && team->size > 1) {
+    collectives->trek.exact = team->settings.value[PLAIT_SETTING_EXACT] != 0;
+    if (!team->crowded && team->size > 1 && !spans_islands(collectives)) {
         collectives->express_limit =
             plait_min(collectives->allreduce_one_shot_limit, PLAIT_EXPRESS_BYTES);
     }
@@ -238,4 +258,5 @@ void plait_collectives_close(plait_collectives *collectives)
     plait_host_lane_close(&collectives->walker.base);
     free((void *)collectives->walker.sources);
     free(collectives->walker.scalars);
+    plait_plan_free(&collectives->trek.plan);
 }

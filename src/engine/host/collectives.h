@@ -2,7 +2,7 @@
 #ifndef PLAIT_ENGINE_HOST_COLLECTIVES_H
 #define PLAIT_ENGINE_HOST_COLLECTIVES_H
 
-#include "engine/host/walk.h"
+#include "engine/host/trek.h"
 #include "record/record.h"
 
 typedef struct plait_collectives {
@@ -18,10 +18,10 @@ typedef struct plait_collectives {
     plait_job_queue queue;
     bool walking; /* The first job has begun, and `walk` is its own or that of its fence. */
     plait_walk walk;
+    plait_trek trek; /* With several islands. */
 } plait_collectives;
 
-plait_status plait_collectives_open(plait_collectives *collectives, const plait_team *team,
-                                    size_t port_offset);
+plait_status plait_collectives_open(plait_collectives *collectives, const plait_team *team);
 void plait_collectives_close(plait_collectives *collectives);
 
 plait_status plait_collectives_run(plait_collectives *collectives, const plait_call *call);

@@ -2,6 +2,7 @@
 
 #include "engine/host/collectives.h"
 #include "engine/host/transfers.h"
+#include "engine/host/wire.h"
 
 #include <stdlib.h>
 
@@ -17,9 +18,9 @@ typedef struct saved_call {
     plait_span spans[];
 } saved_call;
 
-size_t plait_host_room_bytes(int size)
+size_t plait_host_room_bytes(int island_size)
 {
-    return 2 * plait_port_bytes(size);
+    return PLAIT_HOST_LANE_COUNT * plait_port_bytes(island_size);
 }
 
 plait_status plait_host_open(const plait_team *team, plait_host **host)
@@ -28,9 +29,9 @@ plait_status plait_host_open(const plait_team *team, plait_host **host)
     if (made == NULL) {
         return plait_fail_memory("the host engine");
     }
-    plait_status status = plait_collectives_open(&made->collectives, team, 0);
+    plait_status status = plait_collectives_open(&made->collectives, team);
     if (status == PLAIT_OK) {
-        status = plait_transfers_open(&made->transfers, team, plait_port_bytes(team->size));
+        status = plait_transfers_open(&made->transfers, team);
     }
     if (status != PLAIT_OK) {
         plait_host_free(made);
@@ -86,6 +87,8 @@ void plait_host_retire(plait_host *host)
     plait_progress_forget(&host->collectives.walker.base.lane);
     plait_progress_forget(&host->transfers.base.lane);
     plait_receives_free_strays(&host->transfers);
+    plait_wires_close(&host->collectives.walker.base);
+    plait_wires_close(&host->transfers.base);
 }
 
 void plait_host_free(void *host)

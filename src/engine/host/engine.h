@@ -1,4 +1,5 @@
-/* Runs calls on host buffers over shared memory, in two lanes: collectives, and transfers. */
+/* Runs calls on host buffers over shared memory and the network, in two lanes: collectives, and
+ * transfers. */
 #ifndef PLAIT_ENGINE_HOST_ENGINE_H
 #define PLAIT_ENGINE_HOST_ENGINE_H
 
@@ -9,7 +10,7 @@
 typedef struct plait_host plait_host;
 
 /* The room that the engine needs beside each rank's board. */
-size_t plait_host_room_bytes(int size);
+size_t plait_host_room_bytes(int island_size);
 
 /* The team's watch is attached. */
 plait_status plait_host_open(const plait_team *team, plait_host **host);

@@ -1,45 +1,64 @@
 #include "engine/host/lane.h"
 
 #include "control/membership.h"
+#include "engine/host/wire.h"
 
 #include <stdlib.h>
 
-static plait_channel channel_to(const plait_host_lane *lane, int peer, size_t port_offset)
+/* A port has a slot for each rank of the island, and a rank's room has a port for each lane. */
+static size_t port_offset(const plait_host_lane *lane)
 {
-    const char *room = plait_watch_room_of(lane->watch, peer);
-    const plait_port *other = (const plait_port *)(room + port_offset);
-    size_t own_beacon_at = plait_port_beacon_offset(lane->size, peer);
-    size_t other_beacon_at = plait_port_beacon_offset(lane->size, lane->rank);
+    int island = lane->atlas->island_of[lane->rank];
+    return lane->number * plait_port_bytes(plait_island_size(lane->atlas, island));
+}
+
+static plait_channel channel_to(const plait_host_lane *lane, int peer)
+{
+    const plait_atlas *atlas = lane->atlas;
+    int slots = plait_island_size(atlas, atlas->island_of[peer]);
+    int own_slot = atlas->position[peer];
+    int other_slot = atlas->position[lane->rank];
+    char *own = (char *)lane->port;
+    const char *other = (const char *)plait_watch_room_of(lane->watch, peer) + port_offset(lane);
     return (plait_channel){
-        .own = &lane->port->slots[peer],
-        .other = &other->slots[lane->rank],
-        .other_port = other,
+        .own = &lane->port->slots[own_slot],
+        .other = &((const plait_port *)other)->slots[other_slot],
+        .other_port = (const plait_port *)other,
         .peer = plait_watch_peer(lane->watch, peer),
-        .distance.own_beacon = (plait_beacon *)((char *)lane->port + own_beacon_at),
-        .distance.other_beacon = (const plait_beacon *)((const char *)other + other_beacon_at),
+        .distance.own_beacon = (plait_beacon *)(own + plait_port_beacon_offset(slots, own_slot)),
+        .distance.other_beacon =
+            (const plait_beacon *)(other + plait_port_beacon_offset(slots, other_slot)),
     };
 }
 
-plait_status plait_host_lane_open(plait_host_lane *lane, const plait_team *team, size_t port_offset,
-                                  const plait_lane_methods *methods)
+plait_status plait_host_lane_open(plait_host_lane *lane, const plait_team *team,
+                                  plait_lane_number number, const plait_lane_methods *methods)
 {
     const uint64_t *settings = team->settings.value;
     PLAIT_TRY(plait_loops_select((plait_simd)settings[PLAIT_SETTING_SIMD], &lane->loops));
     lane->channels = calloc((size_t)team->size, sizeof *lane->channels);
-    if (lane->channels == NULL) {
+    lane->lane.networked = team->atlas->island_count > 1;
+    if (lane->lane.networked) {
+        lane->wires = calloc((size_t)team->size, sizeof *lane->wires);
+    }
+    if (lane->channels == NULL || (lane->lane.networked && lane->wires == NULL)) {
         return plait_fail_memory("a communicator's channels");
     }
     lane->rank = team->rank;
     lane->size = team->size;
     lane->watch = team->watch;
+    lane->atlas = team->atlas;
+    lane->number = number;
     lane->alarm = plait_watch_alarm_of(team->watch, team->rank);
     lane->stores = (plait_stores_choice)settings[PLAIT_SETTING_STORES];
-    lane->port = (plait_port *)((char *)plait_watch_own_room(team->watch) + port_offset);
+    lane->port = (plait_port *)((char *)plait_watch_own_room(team->watch) + port_offset(lane));
     lane->lane.methods = methods;
     lane->lane.sleepers = &lane->port->sleepers;
     lane->lane.crowded = team->crowded;
     for (int peer = 0; peer < team->size; peer++) {
-        lane->channels[peer] = channel_to(lane, peer, port_offset);
+        if (plait_atlas_is_local(team->atlas, team->rank, peer)) {
+            lane->channels[peer] = channel_to(lane, peer);
+        }
     }
     return PLAIT_OK;
 }
@@ -47,6 +66,7 @@ plait_status plait_host_lane_open(plait_host_lane *lane, const plait_team *team,
 void plait_host_lane_close(plait_host_lane *lane)
 {
     free(lane->channels);
+    free(lane->wires);
 }
 
 plait_outcome plait_host_lane_break(plait_host_lane *lane, plait_status status)
@@ -68,6 +88,9 @@ void plait_job_check_deadline(plait_host_lane *lane, plait_job *job, int awaited
         job->since_ns = now_ns;
     }
     uint64_t waited_ns = now_ns - job->since_ns;
+    if (lane->wires != NULL) {
+        plait_watch_note_wait(lane->watch, awaited, waited_ns, job->call->timeout_ns);
+    }
     if (waited_ns >= job->call->timeout_ns && !plait_watch_calls_differ(lane->watch)) {
         plait_watch_fail_deadline(lane->watch, &job->call->signature, awaited, waited_ns);
     }

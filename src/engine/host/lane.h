@@ -1,4 +1,4 @@
-/* What the two lanes of the host engine have in common: a channel to each rank, and the
+/* What the two lanes of the host engine have in common: a way to each rank, and the
  * calls that are queued. Everything here is used under the lane's lock. */
 #ifndef PLAIT_ENGINE_HOST_LANE_H
 #define PLAIT_ENGINE_HOST_LANE_H
@@ -8,6 +8,14 @@
 #include "link/shm/outbox.h"
 #include "progress/lane.h"
 #include "reduce/reduce.h"
+
+typedef enum plait_lane_number {
+    PLAIT_LANE_COLLECTIVES,
+    PLAIT_LANE_TRANSFERS,
+    PLAIT_HOST_LANE_COUNT
+} plait_lane_number;
+
+typedef struct plait_wire plait_wire;
 
 typedef struct plait_host_lane {
     plait_lane lane; /* First, so that the lane's methods find the rest. */
@@ -19,6 +27,9 @@ typedef struct plait_host_lane {
     plait_stores_choice stores;
     plait_port *port;
     plait_watch *watch;
+    const plait_atlas *atlas;
+    plait_wire *wires; /* One for each rank, as the channels are; null with a single island. */
+    plait_lane_number number;
 } plait_host_lane;
 
 /* The start of a queued call of either lane. */
@@ -41,9 +52,8 @@ typedef enum plait_outcome {
     PLAIT_BROKEN   /* The communicator has failed. */
 } plait_outcome;
 
-/* The lane's port lies at `port_offset` in the room of every rank. */
-plait_status plait_host_lane_open(plait_host_lane *lane, const plait_team *team, size_t port_offset,
-                                  const plait_lane_methods *methods);
+plait_status plait_host_lane_open(plait_host_lane *lane, const plait_team *team,
+                                  plait_lane_number number, const plait_lane_methods *methods);
 
 void plait_host_lane_close(plait_host_lane *lane);
 

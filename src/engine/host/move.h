@@ -17,11 +17,6 @@ typedef struct plait_piece {
     bool borrows; /* Some source is a peer's own buffer. */
 } plait_piece;
 
-/* Fails the communicator: `sender` has a block of `sent_bytes` where this rank expects another
- * length. Stamps rule that out in all but an alltoallv. */
-plait_outcome plait_move_refuse(const plait_walk *walk, plait_host_lane *lane, int sender,
-                                size_t sent_bytes, size_t expected_bytes);
-
 /* A message with another stamp is as good as none: the control thread explains the wait. Every
  * sender is looked at, so that their lines travel at the same time. */
 PLAIT_PURE bool plait_move_has_sources(plait_walk *walk, const plait_host_lane *lane,
@@ -69,7 +64,7 @@ PLAIT_PURE plait_outcome plait_move_find_sources(const plait_walk *walk, plait_w
         const plait_cell *cell = plait_channel_awaited(channel);
         size_t sent_bytes = plait_cell_whole_bytes(cell);
         if (PLAIT_UNLIKELY(sent_bytes != piece->block_bytes)) {
-            return plait_move_refuse(walk, lane, peer, sent_bytes, piece->block_bytes);
+            return plait_walk_refuse(walk, lane, peer, sent_bytes, piece->block_bytes);
         }
         walker->sources[i] = plait_channel_payload(channel, cell);
         walker->scalars[i] = cell->parcel.word;
@@ -221,9 +216,7 @@ PLAIT_PURE plait_outcome plait_move_deliver(plait_walk *walk, plait_walker *walk
     if (move.to.count == (int)plait_ranks_hold(move.to, walker->base.rank)) {
         return plait_move_keep(walk, walker, piece);
     }
-    /* A cell has no room for a factor beside its data. */
-    size_t inline_limit = walk->call->signature.op == PLAIT_PREMUL_SUM ? 0 : PLAIT_INLINE_BYTES;
-    if (piece->block_bytes <= inline_limit) {
+    if (piece->block_bytes <= plait_inline_limit(walk->call)) {
         return plait_move_send_inline(walk, walker, piece);
     }
     bool lends = move.reduces ? move.keeps && walk->output_offset != PLAIT_PRIVATE

@@ -1,6 +1,6 @@
 /* The receiving side of transfers.h. */
 #include "base/types.h"
-#include "engine/host/payload.h"
+#include "engine/host/inbox.h"
 #include "engine/host/transfers.h"
 
 #include <stdlib.h>
@@ -172,10 +172,9 @@ void plait_receives_free_strays(plait_transfers *transfers)
     }
 }
 
-static void take_arrival(plait_transfers *transfers, int peer, const plait_cell *cell,
-                         const void *data)
+static void take_arrival(plait_transfers *transfers, int peer, const plait_message *message)
 {
-    arrival arrived = {peer, cell->label, plait_cell_whole_bytes(cell), cell->parcel.word, data};
+    arrival arrived = {peer, message->label, message->whole_bytes, message->word, message->payload};
     plait_transfer *receive = take_posted(transfers, &arrived);
     if (receive != NULL) {
         match(transfers, receive, &arrived);
@@ -185,18 +184,17 @@ static void take_arrival(plait_transfers *transfers, int peer, const plait_cell 
 }
 
 /* False if the data does not count. */
-static bool take_data(plait_transfers *transfers, int peer, const plait_cell *cell,
-                      const void *data)
+static bool take_data(plait_transfers *transfers, int peer, const plait_message *message)
 {
     plait_route *route = &transfers->routes[peer];
     plait_transfer *receive = plait_route_first(route, PLAIT_RECEIVING);
     plait_target output = {(char *)receive->job.call->output + receive->moved,
                            receive->bytes >= PLAIT_STREAM_OUTPUT_FROM_BYTES};
-    plait_copy(&transfers->base, output, data, cell->parcel.bytes);
-    if (cell->form == PLAIT_CELL_LENT && !plait_loan_held(&transfers->base, peer)) {
+    plait_copy(&transfers->base, output, message->payload, message->bytes);
+    if (!plait_message_held(&transfers->base, peer)) {
         return false;
     }
-    receive->moved += cell->parcel.bytes;
+    receive->moved += message->bytes;
     return true;
 }
 
@@ -211,27 +209,23 @@ static void complete_if_whole(plait_transfers *transfers, int peer)
     }
 }
 
-static bool read_next_cell(plait_transfers *transfers, int peer)
+static bool read_next_message(plait_transfers *transfers, int peer)
 {
-    plait_channel *channel = &transfers->base.channels[peer];
-    const plait_cell *cell = plait_channel_peek(channel);
-    if (cell == NULL) {
+    plait_message message;
+    if (!plait_peek_message(&transfers->base, peer, &message)) {
         return false;
     }
-    const void *data = plait_channel_payload(channel, cell);
-    if (data == NULL) {
-        plait_host_lane_break(&transfers->base, PLAIT_ERR_SYSTEM);
-        return false;
-    }
-    plait_note note = plait_label_note(cell->label);
+    plait_note note = plait_label_note(message.label);
     if (note == PLAIT_NOTE_GRANT) {
-        plait_sends_grant(&transfers->routes[peer], cell->parcel.word);
+        plait_sends_grant(&transfers->routes[peer], message.word);
+    } else if (note == PLAIT_NOTE_HOARDING) {
+        transfers->routes[peer].peer_hoards = message.word != 0;
     } else if (note != PLAIT_NOTE_DATA) {
-        take_arrival(transfers, peer, cell, data);
-    } else if (!take_data(transfers, peer, cell, data)) {
+        take_arrival(transfers, peer, &message);
+    } else if (!take_data(transfers, peer, &message)) {
         return false;
     }
-    plait_release_payload(channel, plait_cell_bytes(cell));
+    plait_release_message(&transfers->base, peer, message.bytes);
     if (note == PLAIT_NOTE_DATA) {
         complete_if_whole(transfers, peer);
     }
@@ -241,16 +235,13 @@ static bool read_next_cell(plait_transfers *transfers, int peer)
 static bool grant_next(plait_transfers *transfers, int peer)
 {
     plait_route *route = &transfers->routes[peer];
-    plait_channel *channel = &transfers->base.channels[peer];
-    if (plait_route_first(route, PLAIT_MATCHED) == NULL || !plait_channel_has_room(channel)) {
+    if (plait_route_first(route, PLAIT_MATCHED) == NULL ||
+        !plait_has_room_for(&transfers->base, peer)) {
         return false;
     }
     plait_transfer *receive = plait_route_take(route, PLAIT_MATCHED);
-    plait_cell *cell = plait_channel_next(channel);
-    cell->form = PLAIT_CELL_STAGED;
-    cell->label = plait_label(PLAIT_NOTE_GRANT, PLAIT_INT8, 0);
-    cell->parcel = (plait_parcel){.word = receive->offer};
-    plait_channel_publish(channel, route->outbox.head);
+    plait_route_post(transfers, peer, plait_label(PLAIT_NOTE_GRANT, PLAIT_INT8, 0), 0,
+                     receive->offer);
     if (receive->bytes == 0) {
         complete(transfers, peer, receive);
     } else {
@@ -259,9 +250,24 @@ static bool grant_next(plait_transfers *transfers, int peer)
     return true;
 }
 
+/* A rank of another island cannot look at this rank's port. */
+static void tell_of_hoarding(plait_transfers *transfers, int peer)
+{
+    plait_route *route = &transfers->routes[peer];
+    bool hoarding = transfers->stray_bytes > HOARD_BYTES;
+    if (route->told_hoarding != hoarding && plait_has_room_for(&transfers->base, peer)) {
+        route->told_hoarding = hoarding;
+        plait_route_post(transfers, peer, plait_label(PLAIT_NOTE_HOARDING, PLAIT_INT8, 0), 0,
+                         hoarding);
+    }
+}
+
 bool plait_receives_serve(plait_transfers *transfers, int peer)
 {
-    bool moved = read_next_cell(transfers, peer);
+    bool moved = read_next_message(transfers, peer);
     moved |= grant_next(transfers, peer);
+    if (plait_is_remote(&transfers->base, peer)) {
+        tell_of_hoarding(transfers, peer);
+    }
     return moved;
 }

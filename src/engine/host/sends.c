@@ -1,10 +1,15 @@
 /* The sending side of transfers.h. */
 #include "engine/host/payload.h"
 #include "engine/host/transfers.h"
+#include "engine/host/wire.h"
 
 #define EAGER_BYTES (32 * PLAIT_KIB)
 #define STAGED_CHUNK_BYTES (32 * PLAIT_KIB)
 #define LENT_CHUNK_BYTES (256 * PLAIT_KIB)
+
+/* Over the network an offer costs a round trip, and so pays only for longer messages. */
+#define REMOTE_EAGER_BYTES (128 * PLAIT_KIB)
+#define REMOTE_CHUNK_BYTES (128 * PLAIT_KIB)
 
 void plait_sends_add(plait_transfers *transfers, plait_transfer *send)
 {
@@ -30,17 +35,22 @@ void plait_sends_grant(plait_route *route, uint64_t offer)
     }
 }
 
+static uint64_t label_of(const plait_transfer *send, plait_note note)
+{
+    const plait_call *call = send->job.call;
+    return plait_label(note, (plait_type)call->signature.type, call->tag);
+}
+
 static plait_cell *next_cell(const plait_route *route, const plait_transfer *send, plait_note note,
                              plait_cell_form form)
 {
-    const plait_call *call = send->job.call;
     plait_cell *cell = plait_channel_next(route->outbox.channels);
     cell->form = (uint8_t)form;
-    cell->label = plait_label(note, (plait_type)call->signature.type, call->tag);
+    cell->label = label_of(send, note);
     return cell;
 }
 
-/* The next four need room in the channel. This one returns false without room in the outbox. */
+/* The next four need room for a message. This one returns false without room in the outbox. */
 static bool post_staged(plait_host_lane *lane, plait_route *route, plait_transfer *send,
                         plait_note note, size_t bytes)
 {
@@ -70,12 +80,22 @@ static void post_inline(plait_route *route, const plait_transfer *send)
     plait_channel_publish(route->outbox.channels, route->outbox.head);
 }
 
-static void post_offer(plait_route *route, plait_transfer *send)
+static bool post_remote(plait_host_lane *lane, plait_transfer *send, plait_note note, size_t bytes)
 {
-    plait_cell *cell = next_cell(route, send, PLAIT_NOTE_OFFER, PLAIT_CELL_STAGED);
-    send->offer = ++route->offers;
-    cell->parcel = (plait_parcel){.whole_bytes = send->bytes, .word = send->offer};
-    plait_channel_publish(route->outbox.channels, route->outbox.head);
+    const plait_call *call = send->job.call;
+    plait_message message = {
+        .label = label_of(send, note),
+        .whole_bytes = send->bytes,
+        .payload = bytes > 0 ? (const char *)call->input + send->moved : NULL,
+        .bytes = bytes,
+    };
+    plait_payload_form form = note == PLAIT_NOTE_DATA ? PLAIT_PAYLOAD_LENT : PLAIT_PAYLOAD_COPIED;
+    if (!plait_wire_send(lane, call->peer, &message, form)) {
+        return false;
+    }
+    send->moved += bytes;
+    send->last_message = plait_stream_sent(lane->wires[call->peer].stream);
+    return true;
 }
 
 static void post_lent(plait_route *route, plait_transfer *send)
@@ -89,50 +109,79 @@ static void post_lent(plait_route *route, plait_transfer *send)
     send->last_message = channel->sent;
 }
 
-static bool announce_next(plait_host_lane *lane, plait_route *route)
+static bool goes_eagerly(const plait_transfers *transfers, int peer, size_t bytes)
 {
-    plait_channel *channel = route->outbox.channels;
-    plait_transfer *send = plait_route_first(route, PLAIT_UNSENT);
-    if (send == NULL || !plait_channel_has_room(channel)) {
-        return false;
+    if (plait_is_remote(&transfers->base, peer)) {
+        return bytes <= REMOTE_EAGER_BYTES && !transfers->routes[peer].peer_hoards;
     }
-    bool hoarding = atomic_load_explicit(&channel->other_port->hoarding, memory_order_relaxed);
-    if (send->bytes > EAGER_BYTES || hoarding) {
-        post_offer(route, send);
-        plait_route_put(route, PLAIT_OFFERED, plait_route_take(route, PLAIT_UNSENT));
-        return true;
+    const plait_port *port = transfers->base.channels[peer].other_port;
+    return bytes <= EAGER_BYTES && !atomic_load_explicit(&port->hoarding, memory_order_relaxed);
+}
+
+static bool post_eagerly(plait_host_lane *lane, plait_route *route, plait_transfer *send)
+{
+    if (plait_is_remote(lane, send->job.call->peer)) {
+        return post_remote(lane, send, PLAIT_NOTE_EAGER, send->bytes);
     }
     if (send->bytes <= PLAIT_INLINE_BYTES) {
         post_inline(route, send);
     } else if (!post_staged(lane, route, send, PLAIT_NOTE_EAGER, send->bytes)) {
         return false;
     }
-    plait_prefetch_for_write(plait_channel_next(channel));
+    plait_prefetch_for_write(plait_channel_next(route->outbox.channels));
     plait_prepare_staging(&route->outbox, send->bytes);
+    return true;
+}
+
+static bool announce_next(plait_transfers *transfers, int peer)
+{
+    plait_route *route = &transfers->routes[peer];
+    plait_transfer *send = plait_route_first(route, PLAIT_UNSENT);
+    if (send == NULL || !plait_has_room_for(&transfers->base, peer)) {
+        return false;
+    }
+    if (!goes_eagerly(transfers, peer, send->bytes)) {
+        send->offer = ++route->offers;
+        plait_route_post(transfers, peer, label_of(send, PLAIT_NOTE_OFFER), send->bytes,
+                         send->offer);
+        plait_route_put(route, PLAIT_OFFERED, plait_route_take(route, PLAIT_UNSENT));
+        return true;
+    }
+    if (!post_eagerly(&transfers->base, route, send)) {
+        return false;
+    }
     plait_route_finish(route, plait_route_take(route, PLAIT_UNSENT), false);
     return true;
 }
 
-/* An empty message has no data to follow its grant. */
-static bool send_next_chunk(plait_host_lane *lane, plait_route *route)
+static bool post_data(plait_host_lane *lane, plait_route *route, plait_transfer *send)
 {
-    plait_transfer *send = plait_route_first(route, PLAIT_SENDING);
-    if (send == NULL || !plait_channel_has_room(route->outbox.channels)) {
-        return false;
-    }
     size_t left = send->bytes - send->moved;
-    bool lends = left > 0 && send->shared_offset != PLAIT_PRIVATE;
-    if (lends) {
-        post_lent(route, send);
-    } else if (left > 0 && !post_staged(lane, route, send, PLAIT_NOTE_DATA,
-                                        plait_min(left, STAGED_CHUNK_BYTES))) {
+    if (plait_is_remote(lane, send->job.call->peer)) {
+        return post_remote(lane, send, PLAIT_NOTE_DATA, plait_min(left, REMOTE_CHUNK_BYTES));
+    }
+    if (send->shared_offset == PLAIT_PRIVATE) {
+        return post_staged(lane, route, send, PLAIT_NOTE_DATA, plait_min(left, STAGED_CHUNK_BYTES));
+    }
+    post_lent(route, send);
+    return true;
+}
+
+/* An empty message has no data to follow its grant. */
+static bool send_next_chunk(plait_transfers *transfers, int peer)
+{
+    plait_host_lane *lane = &transfers->base;
+    plait_route *route = &transfers->routes[peer];
+    plait_transfer *send = plait_route_first(route, PLAIT_SENDING);
+    if (send == NULL || !plait_has_room_for(lane, peer) ||
+        (send->bytes > 0 && !post_data(lane, route, send))) {
         return false;
     }
     if (send->moved < send->bytes) {
         return true;
     }
     plait_route_take(route, PLAIT_SENDING);
-    if (lends) {
+    if (send->bytes > 0 && (plait_is_remote(lane, peer) || send->shared_offset != PLAIT_PRIVATE)) {
         plait_route_put(route, PLAIT_ON_LOAN, send);
     } else {
         plait_route_finish(route, send, false);
@@ -140,10 +189,17 @@ static bool send_next_chunk(plait_host_lane *lane, plait_route *route)
     return true;
 }
 
-static bool recall_next_loan(plait_route *route)
+static bool has_released(plait_host_lane *lane, int peer, uint32_t count)
 {
+    return plait_is_remote(lane, peer) ? plait_stream_has_released(lane->wires[peer].stream, count)
+                                       : plait_channel_has_released(&lane->channels[peer], count);
+}
+
+static bool recall_next_loan(plait_transfers *transfers, int peer)
+{
+    plait_route *route = &transfers->routes[peer];
     const plait_transfer *send = plait_route_first(route, PLAIT_ON_LOAN);
-    if (send == NULL || !plait_channel_has_released(route->outbox.channels, send->last_message)) {
+    if (send == NULL || !has_released(&transfers->base, peer, send->last_message)) {
         return false;
     }
     plait_route_finish(route, plait_route_take(route, PLAIT_ON_LOAN), false);
@@ -152,9 +208,8 @@ static bool recall_next_loan(plait_route *route)
 
 bool plait_sends_serve(plait_transfers *transfers, int peer)
 {
-    plait_route *route = &transfers->routes[peer];
-    bool moved = announce_next(&transfers->base, route);
-    moved |= send_next_chunk(&transfers->base, route);
-    moved |= recall_next_loan(route);
+    bool moved = announce_next(transfers, peer);
+    moved |= send_next_chunk(transfers, peer);
+    moved |= recall_next_loan(transfers, peer);
     return moved;
 }

@@ -1,9 +1,28 @@
 #include "engine/host/transfers.h"
 
+#include "engine/host/wire.h"
+
 #include <stdlib.h>
+
+void plait_route_post(plait_transfers *transfers, int peer, uint64_t label, size_t whole_bytes,
+                      uint64_t word)
+{
+    plait_host_lane *lane = &transfers->base;
+    if (plait_is_remote(lane, peer)) {
+        plait_message message = {.label = label, .whole_bytes = whole_bytes, .word = word};
+        plait_wire_send(lane, peer, &message, PLAIT_PAYLOAD_COPIED);
+        return;
+    }
+    plait_cell *cell = plait_channel_next(&lane->channels[peer]);
+    cell->form = PLAIT_CELL_STAGED;
+    cell->label = label;
+    cell->parcel = (plait_parcel){.whole_bytes = whole_bytes, .word = word};
+    plait_channel_publish(&lane->channels[peer], transfers->routes[peer].outbox.head);
+}
 
 static void fail_all(plait_transfers *transfers)
 {
+    plait_wires_revoke(&transfers->base);
     for (int peer = 0; peer < transfers->base.size; peer++) {
         for (int phase = 0; phase < PLAIT_PHASE_COUNT; phase++) {
             plait_job_queue_fail(&transfers->routes[peer].queues[phase]);
@@ -24,7 +43,8 @@ static bool is_of_interest(const plait_transfers *transfers, int peer)
 static bool serve(plait_transfers *transfers, int peer)
 {
     bool moved = plait_sends_serve(transfers, peer);
-    if (is_of_interest(transfers, peer)) {
+    /* A rank whose sends all go at once must still hear that their receiver is hoarding. */
+    if (is_of_interest(transfers, peer) || plait_is_remote(&transfers->base, peer)) {
         moved |= plait_receives_serve(transfers, peer);
     }
     return moved;
@@ -124,11 +144,10 @@ void plait_transfers_queue(plait_transfers *transfers, plait_transfer *transfer)
     plait_lane_unlock_and_wake(lane);
 }
 
-plait_status plait_transfers_open(plait_transfers *transfers, const plait_team *team,
-                                  size_t port_offset)
+plait_status plait_transfers_open(plait_transfers *transfers, const plait_team *team)
 {
     static const plait_lane_methods methods = {advance, patrol};
-    PLAIT_TRY(plait_host_lane_open(&transfers->base, team, port_offset, &methods));
+    PLAIT_TRY(plait_host_lane_open(&transfers->base, team, PLAIT_LANE_TRANSFERS, &methods));
     transfers->routes = calloc((size_t)team->size, sizeof *transfers->routes);
     if (transfers->routes == NULL) {
         return plait_fail_memory("a communicator's transfers");

@@ -15,7 +15,8 @@ typedef enum plait_note {
     PLAIT_NOTE_EAGER,
     PLAIT_NOTE_OFFER, /* The parcel's word numbers the offer, */
     PLAIT_NOTE_GRANT, /* and this one's names it. */
-    PLAIT_NOTE_DATA
+    PLAIT_NOTE_DATA,
+    PLAIT_NOTE_HOARDING /* By stream only: the word is what a port's `hoarding` would be. */
 } plait_note;
 
 /* Where a transfer with a known peer stands. */
@@ -45,6 +46,8 @@ typedef struct plait_route {
     plait_outbox outbox;
     unsigned transfers; /* Pending with this peer, whether in these queues or posted. */
     uint64_t offers;
+    bool peer_hoards; /* These two are what each of the ranks has last told the other by stream. */
+    bool told_hoarding;
 } plait_route;
 
 typedef struct plait_stray plait_stray;
@@ -61,8 +64,7 @@ typedef struct plait_transfers {
     int next_served;
 } plait_transfers;
 
-plait_status plait_transfers_open(plait_transfers *transfers, const plait_team *team,
-                                  size_t port_offset);
+plait_status plait_transfers_open(plait_transfers *transfers, const plait_team *team);
 void plait_transfers_close(plait_transfers *transfers);
 
 /* `transfer` is zeroed but for its call. */
@@ -114,6 +116,10 @@ static inline void plait_route_finish(plait_route *route, plait_transfer *transf
     route->transfers--;
     plait_task_finish(&transfer->job.task, failed);
 }
+
+/* Sends a message with no payload. There is room. */
+void plait_route_post(plait_transfers *transfers, int peer, uint64_t label, size_t whole_bytes,
+                      uint64_t word);
 
 void plait_sends_add(plait_transfers *transfers, plait_transfer *send);
 void plait_sends_grant(plait_route *route, uint64_t offer);

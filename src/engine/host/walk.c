@@ -64,7 +64,7 @@ void plait_walk_begin(plait_walk *walk, const plait_walker *walker, const plait_
     }
 }
 
-plait_outcome plait_move_refuse(const plait_walk *walk, plait_host_lane *lane, int sender,
+plait_outcome plait_walk_refuse(const plait_walk *walk, plait_host_lane *lane, int sender,
                                 size_t sent_bytes, size_t expected_bytes)
 {
     plait_type type = (plait_type)walk->call->signature.type;

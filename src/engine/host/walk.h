@@ -50,6 +50,11 @@ static inline void plait_walker_prepare(const plait_walker *walker, size_t bytes
 void plait_walk_begin(plait_walk *walk, const plait_walker *walker, const plait_call *call,
                       plait_algorithm algorithm, uint64_t stamp);
 
+/* Fails the communicator: `sender` has a block of `sent_bytes` where this rank expects another
+ * length. Stamps rule that out in all but an alltoallv. */
+plait_outcome plait_walk_refuse(const plait_walk *walk, plait_host_lane *lane, int sender,
+                                size_t sent_bytes, size_t expected_bytes);
+
 /* Does at most one round. Where it is blocked, it looks again up to `spins` times. */
 plait_outcome plait_walk_on(plait_walk *walk, plait_walker *walker, unsigned spins);
 

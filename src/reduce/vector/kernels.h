@@ -24,12 +24,12 @@ VECTOR_INLINE void totals_add(totals *running, plait_type type, plait_op op, vec
     }
 }
 
-VECTOR_INLINE vector totals_finish(totals *running, plait_type type, plait_op op, int source_count)
+VECTOR_INLINE vector totals_finish(totals *running, plait_type type, plait_op op, int divisor)
 {
     if (op == PLAIT_AVG) {
 #pragma GCC unroll 4
         for (int i = 0; i < wide_count(type); i++) {
-            running->wide[i] = divide(type, running->wide[i], source_count);
+            running->wide[i] = divide(type, running->wide[i], divisor);
         }
     }
     return narrow(type, running->wide);
@@ -90,7 +90,7 @@ VECTOR_INLINE void reduce_part(const plait_reduction *reduction, plait_type type
     for (int source = 1; source < reduction->source_count; source++) {
         add_part(&running, reduction, type, op, source, offset, bytes, false);
     }
-    vector result = totals_finish(&running, type, op, reduction->source_count);
+    vector result = totals_finish(&running, type, op, plait_reduction_divisor(reduction));
     put_part(reduction->first, op, offset, bytes, result);
     if (reduction->second.start) {
         put_part(reduction->second, op, offset, bytes, result);
@@ -151,7 +151,7 @@ VECTOR_INLINE void reduce_span(plait_reduction reduction, plait_type type, plait
         vector results[BLOCK_VECTORS];
 #pragma GCC unroll 4
         for (int i = 0; i < in_flight; i++) {
-            results[i] = totals_finish(&running[i], type, op, reduction.source_count);
+            results[i] = totals_finish(&running[i], type, op, plait_reduction_divisor(&reduction));
         }
         store_vectors(blocks.first, done, results, in_flight);
         if (blocks.second.start) {

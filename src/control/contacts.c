@@ -1,0 +1,203 @@
+#include "control/contacts.h"
+
+#include "base/log.h"
+#include "control/letters.h"
+
+#include <sys/mman.h>
+
+/* Few waits of a healthy job last this long. */
+#define LASTING_WAIT_NS (100 * PLAIT_MS)
+#define ASKING_INTERVAL_NS (400 * PLAIT_MS)
+#define CANVASS_BEFORE_DEADLINE_NS (700 * PLAIT_MS)
+
+/* A call that waits says so at every patrol, so a wish older than this has lapsed. */
+#define WISH_NS (3 * PLAIT_TICK_NS)
+#define UP_TO_DATE_NS (3 * ASKING_INTERVAL_NS)
+
+/* Time for a rank's last data, and for news of the failure that made it go. */
+#define DEPARTURE_GRACE_NS (500 * PLAIT_MS)
+
+#define TROUBLE_FROM_NS (100 * PLAIT_MS)
+#define TROUBLE_WARNING_NS (10 * PLAIT_SECOND)
+
+static size_t mirrors_bytes(const plait_watch *watch)
+{
+    return (size_t)watch->size * sizeof(plait_board);
+}
+
+plait_status plait_contacts_open(plait_watch *watch, const plait_board_address *addresses,
+                                 const plait_secret *secret)
+{
+    if (watch->atlas->island_count == 1) {
+        return PLAIT_OK;
+    }
+    /* Mapped, so that a mirror takes no memory until its rank reports. */
+    void *mirrors = mmap(NULL, mirrors_bytes(watch), PROT_READ | PROT_WRITE,
+                         MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (mirrors == MAP_FAILED) {
+        return plait_fail_memory("the ranks of other hosts");
+    }
+    watch->mirrors = mirrors;
+    for (int rank = 0; rank < watch->size; rank++) {
+        plait_member *member = &watch->members[rank];
+        if (!plait_atlas_is_local(watch->atlas, watch->rank, rank)) {
+            PLAIT_TRY(plait_remote_get(&addresses[rank].net, secret, &member->contact.remote));
+            member->contact.mirror = &watch->mirrors[rank];
+            member->board = member->contact.mirror;
+        }
+    }
+    for (int distance = 1; distance < watch->atlas->island_count; distance *= 2) {
+        plait_remote_watch(watch->members[plait_neighbour_at(watch, distance)].contact.remote);
+    }
+    return PLAIT_OK;
+}
+
+void plait_contacts_close(plait_watch *watch)
+{
+    if (watch->mirrors == NULL) {
+        return;
+    }
+    for (int rank = 0; rank < watch->size; rank++) {
+        plait_remote_put(watch->members[rank].contact.remote);
+    }
+    munmap(watch->mirrors, mirrors_bytes(watch));
+}
+
+void plait_watch_note_wait(plait_watch *watch, int awaited, uint64_t waited_ns, uint64_t timeout_ns)
+{
+    bool deadline_is_near = waited_ns + CANVASS_BEFORE_DEADLINE_NS >= timeout_ns;
+    if (waited_ns < plait_min(LASTING_WAIT_NS, timeout_ns / 4)) {
+        return;
+    }
+    uint64_t now_ns = plait_now_ns();
+    if (awaited >= 0) {
+        atomic_store(&watch->members[awaited].contact.awaited_ns, now_ns);
+    }
+    if (deadline_is_near) {
+        atomic_store(&watch->canvassed_ns, now_ns);
+    }
+}
+
+/* Another thread may have written `then_ns` after `now_ns` was read. */
+static bool is_within(uint64_t then_ns, uint64_t span_ns, uint64_t now_ns)
+{
+    return then_ns != 0 && now_ns < then_ns + span_ns;
+}
+
+bool plait_member_is_up_to_date(const plait_member *member)
+{
+    return !plait_member_is_remote(member) ||
+           is_within(atomic_load(&member->contact.heard_ns), UP_TO_DATE_NS, plait_now_ns());
+}
+
+/* That a rank has left explains whatever becomes of its process. */
+void plait_contact_hear_rumour(plait_contact *contact, plait_fate rumour, uint64_t now_ns)
+{
+    if (contact->rumour == PLAIT_PRESENT || (rumour == PLAIT_LEFT && contact->rumour != rumour)) {
+        contact->rumour = rumour;
+        contact->rumour_ns = now_ns;
+    }
+}
+
+/* Even a killing waits a tick, in which a letter that says that the rank had left is read. */
+static void follow_fate(plait_contact *contact, uint64_t now_ns)
+{
+    plait_remote_state state = plait_remote_state_of(contact->remote);
+    if (state == PLAIT_REMOTE_EXITED || state == PLAIT_REMOTE_KILLED) {
+        plait_contact_hear_rumour(
+            contact, state == PLAIT_REMOTE_KILLED ? PLAIT_KILLED : PLAIT_EXITED, now_ns);
+    }
+    uint64_t grace_ns = contact->rumour == PLAIT_KILLED ? 1 : DEPARTURE_GRACE_NS;
+    if (contact->rumour != PLAIT_PRESENT && now_ns >= contact->rumour_ns + grace_ns) {
+        atomic_store(&contact->fate, contact->rumour);
+    }
+}
+
+static void believe_reports_of_killing(plait_watch *watch, uint64_t now_ns)
+{
+    for (int rank = 0; rank < watch->size; rank++) {
+        int killed = atomic_load(&watch->members[rank].board->killed_rank) - 1;
+        if (killed >= 0 && killed < watch->size &&
+            plait_member_is_remote(&watch->members[killed])) {
+            plait_contact_hear_rumour(&watch->members[killed].contact, PLAIT_KILLED, now_ns);
+        }
+    }
+}
+
+void plait_trouble_write(plait_trouble *trouble, int rank, const char *text)
+{
+    for (size_t i = 0; rank >= 0 && i < PLAIT_TROUBLE_BYTES; i++) {
+        atomic_store_explicit(&trouble->text[i], text[i], memory_order_relaxed);
+    }
+    atomic_store(&trouble->unreachable_rank, 1 + rank);
+}
+
+int plait_trouble_read(const plait_trouble *trouble, char *text)
+{
+    int rank = atomic_load(&trouble->unreachable_rank) - 1;
+    for (size_t i = 0; rank >= 0 && i < PLAIT_TROUBLE_BYTES; i++) {
+        text[i] = atomic_load_explicit(&trouble->text[i], memory_order_relaxed);
+    }
+    text[PLAIT_TROUBLE_BYTES - 1] = '\0';
+    return rank;
+}
+
+/* How long a call has been waiting for this rank with no path to it. */
+static uint64_t time_unreachable(plait_contact *contact, bool awaited, uint64_t now_ns)
+{
+    plait_remote_state state = plait_remote_state_of(contact->remote);
+    if (!awaited || (state != PLAIT_REMOTE_CONNECTING && state != PLAIT_REMOTE_DOWN)) {
+        contact->unreachable_since_ns = 0;
+        contact->warned = false;
+        return 0;
+    }
+    if (contact->unreachable_since_ns == 0) {
+        contact->unreachable_since_ns = now_ns;
+    }
+    return now_ns - contact->unreachable_since_ns;
+}
+
+static void show_trouble(plait_watch *watch, int rank, uint64_t lasted_ns)
+{
+    plait_member *member = &watch->members[rank];
+    char reason[PLAIT_TROUBLE_BYTES] = {0};
+    plait_text text = plait_text_start(reason, sizeof reason);
+    plait_remote_describe_trouble(member->contact.remote, &text);
+    plait_trouble_write(&watch->board->trouble, rank, reason);
+    if (lasted_ns >= TROUBLE_WARNING_NS && !member->contact.warned) {
+        member->contact.warned = true;
+        plait_log(PLAIT_LOG_WARN, "rank %d cannot reach rank %d (host %.64s), and keeps trying: %s",
+                  watch->rank, rank, member->process.host, reason);
+    }
+}
+
+void plait_contacts_tend(plait_watch *watch, uint64_t now_ns)
+{
+    if (watch->mirrors == NULL) {
+        return;
+    }
+    believe_reports_of_killing(watch, now_ns);
+    bool canvassing = is_within(atomic_load(&watch->canvassed_ns), WISH_NS, now_ns);
+    bool troubled = false;
+    for (int rank = 0; rank < watch->size; rank++) {
+        plait_contact *contact = &watch->members[rank].contact;
+        if (contact->remote == NULL || atomic_load(&contact->fate) != PLAIT_PRESENT) {
+            continue;
+        }
+        follow_fate(contact, now_ns);
+        bool awaited = is_within(atomic_load(&contact->awaited_ns), WISH_NS, now_ns);
+        uint64_t interval_ns = canvassing ? ASKING_INTERVAL_NS / 3 : ASKING_INTERVAL_NS;
+        if ((awaited || canvassing) && !is_within(contact->asked_ns, interval_ns, now_ns)) {
+            contact->asked_ns = now_ns;
+            plait_letters_ask(watch, rank);
+        }
+        uint64_t lasted_ns = time_unreachable(contact, awaited, now_ns);
+        if (lasted_ns >= TROUBLE_FROM_NS && !troubled) {
+            troubled = true;
+            show_trouble(watch, rank, lasted_ns);
+        }
+    }
+    if (!troubled) {
+        plait_trouble_write(&watch->board->trouble, -1, NULL);
+    }
+}

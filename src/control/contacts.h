@@ -1,0 +1,36 @@
+/* What a rank knows of the ranks of other islands, and when it asks them for more.
+ *
+ * While all is well nothing is said. A rank asks the one that it waits for once the wait lasts, and
+ * asks all when calls differ or a deadline is near. It keeps a connection to a few *neighbours*,
+ * so that every process's end is seen by somebody. */
+#ifndef PLAIT_CONTROL_CONTACTS_H
+#define PLAIT_CONTROL_CONTACTS_H
+
+#include "control/board.h"
+
+/* Each of these three does nothing if there is a single island. */
+plait_status plait_contacts_open(plait_watch *watch, const plait_board_address *addresses,
+                                 const plait_secret *secret);
+void plait_contacts_close(plait_watch *watch);
+void plait_contacts_tend(plait_watch *watch, uint64_t now_ns);
+
+/* The counterpart of this rank on the island `distance` further on. Neighbours are at the powers of
+ * two, so news reaches every island in a logarithmic number of steps, and round one that is gone.
+ */
+static inline int plait_neighbour_at(const plait_watch *watch, int distance)
+{
+    const plait_atlas *atlas = watch->atlas;
+    int island = (atlas->island_of[watch->rank] + distance) % atlas->island_count;
+    return plait_island_member(atlas, island, atlas->position[watch->rank]);
+}
+
+void plait_contact_hear_rumour(plait_contact *contact, plait_fate rumour, uint64_t now_ns);
+
+/* Whether its board shows how things stand now. */
+bool plait_member_is_up_to_date(const plait_member *member);
+
+/* `rank` is -1 for no trouble, and so is the result. `text` has PLAIT_TROUBLE_BYTES. */
+void plait_trouble_write(plait_trouble *trouble, int rank, const char *text);
+int plait_trouble_read(const plait_trouble *trouble, char *text);
+
+#endif

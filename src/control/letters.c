@@ -1,0 +1,196 @@
+#include "control/letters.h"
+
+#include "control/contacts.h"
+
+#include <string.h>
+
+/* All that can be read of a record. */
+#define REPORTED_CALLS (PLAIT_RECORD_DEPTH - 1)
+
+/* So that a flood of letters does not keep the control thread from its other work. */
+#define MOST_LETTERS_A_TICK 4096
+
+/* A question is just this. A token tells a communicator from the rank's others. */
+typedef struct heading {
+    uint64_t writer_token;
+    uint64_t reader_token;
+    int32_t writer;
+    int32_t reader;
+} heading;
+
+typedef struct report {
+    heading heading;
+    int32_t has_left;
+    int32_t failure;
+    int32_t killed_rank;
+    int32_t unreachable_rank;
+    uint64_t started;
+    uint64_t call_count; /* The latest so many, or 0 if the rank was too busy to be read. */
+    char failure_text[PLAIT_ERROR_BYTES];
+    char trouble_text[PLAIT_TROUBLE_BYTES];
+    plait_entry calls[REPORTED_CALLS];
+} report;
+
+_Static_assert(sizeof(report) <= PLAIT_LETTER_BYTES, "a report is one letter");
+
+static heading heading_to(const plait_watch *watch, int rank)
+{
+    return (heading){watch->address.token, watch->members[rank].token, watch->rank, rank};
+}
+
+static void copy_calls(const plait_record *record, report *into)
+{
+    into->started = plait_record_started(record);
+    into->call_count = plait_min(into->started, REPORTED_CALLS);
+    uint64_t first = into->started - into->call_count + 1;
+    for (uint64_t i = 0; i < into->call_count; i++) {
+        if (!plait_record_read(record, first + i, &into->calls[i])) {
+            into->call_count = 0;
+        }
+    }
+}
+
+static void write_report(const plait_board *board, report *into)
+{
+    memset(into, 0, sizeof *into);
+    into->has_left = atomic_load(&board->token) == 0;
+    into->failure = (int32_t)atomic_load(&board->failure);
+    if (into->failure != PLAIT_OK) {
+        memcpy(into->failure_text, board->failure_text, sizeof into->failure_text);
+    }
+    into->killed_rank = atomic_load(&board->killed_rank);
+    into->unreachable_rank = plait_trouble_read(&board->trouble, into->trouble_text);
+    copy_calls(&board->host_calls, into);
+}
+
+static void send_report(const plait_watch *watch, int rank, report *written)
+{
+    written->heading = heading_to(watch, rank);
+    plait_remote_send_letter(watch->members[rank].contact.remote, written, sizeof *written);
+}
+
+static bool has_contacts(const plait_watch *watch)
+{
+    return atomic_load(&watch->attached) && watch->mirrors != NULL;
+}
+
+void plait_letters_ask(const plait_watch *watch, int rank)
+{
+    heading question = heading_to(watch, rank);
+    plait_remote_send_letter(watch->members[rank].contact.remote, &question, sizeof question);
+}
+
+void plait_letters_tell_neighbours(const plait_watch *watch)
+{
+    if (!has_contacts(watch)) {
+        return;
+    }
+    report news;
+    write_report(watch->board, &news);
+    for (int distance = 1; distance < watch->atlas->island_count; distance *= 2) {
+        send_report(watch, plait_neighbour_at(watch, distance), &news);
+    }
+}
+
+void plait_letters_say_goodbye(const plait_watch *watch)
+{
+    if (!has_contacts(watch)) {
+        return;
+    }
+    report goodbye;
+    write_report(watch->board, &goodbye);
+    for (int rank = 0; rank < watch->size; rank++) {
+        const plait_contact *contact = &watch->members[rank].contact;
+        if (contact->remote != NULL && contact->rumour == PLAIT_PRESENT &&
+            plait_remote_state_of(contact->remote) == PLAIT_REMOTE_UP) {
+            send_report(watch, rank, &goodbye);
+        }
+    }
+}
+
+/* A watch is there before any peer knows its token, so one that is not there has left. */
+static void answer(const plait_watch *watch, const heading *question, plait_remote *sender)
+{
+    report reply = {.has_left = true, .unreachable_rank = -1};
+    if (watch != NULL) {
+        write_report(watch->board, &reply);
+    }
+    reply.heading = (heading){question->reader_token, question->writer_token, question->reader,
+                              question->writer};
+    plait_remote_send_letter(sender, &reply, sizeof reply);
+}
+
+/* Returns whether the mirror now has the rank's latest calls. */
+static bool mirror_calls(plait_record *mirror, const report *read)
+{
+    if (read->call_count != plait_min(read->started, REPORTED_CALLS)) {
+        return false;
+    }
+    uint64_t first = read->started - read->call_count + 1;
+    for (uint64_t i = 0; i < read->call_count; i++) {
+        if (first + i > plait_record_started(mirror)) {
+            plait_record_start(mirror, first + i, read->calls[i].stamp, &read->calls[i].signature);
+        }
+    }
+    return true;
+}
+
+static void mirror_report(plait_contact *contact, const report *read, uint64_t now_ns)
+{
+    plait_board *mirror = contact->mirror;
+    if (read->failure != PLAIT_OK && atomic_load(&mirror->failure) == PLAIT_OK) {
+        memcpy(mirror->failure_text, read->failure_text, sizeof mirror->failure_text);
+        atomic_store(&mirror->failure, (plait_status)read->failure);
+    }
+    atomic_store(&mirror->killed_rank, read->killed_rank);
+    plait_trouble_write(&mirror->trouble, read->unreachable_rank, read->trouble_text);
+    if (mirror_calls(&mirror->host_calls, read)) {
+        atomic_store(&contact->heard_ns, now_ns);
+    }
+    if (read->has_left) {
+        plait_contact_hear_rumour(contact, PLAIT_LEFT, now_ns);
+    }
+}
+
+/* A report that comes before the watch is attached is dropped; a wait would ask for another. */
+static void take_report(plait_watch *watch, const report *read, uint64_t now_ns)
+{
+    int writer = read->heading.writer;
+    if (watch == NULL || !has_contacts(watch) || writer < 0 || writer >= watch->size) {
+        return;
+    }
+    plait_member *member = &watch->members[writer];
+    if (plait_member_is_remote(member) && member->token == read->heading.writer_token) {
+        mirror_report(&member->contact, read, now_ns);
+    }
+}
+
+static plait_watch *find_reader(plait_watch *first, const heading *read)
+{
+    plait_watch *watch = first;
+    while (watch != NULL && watch->address.token != read->reader_token) {
+        watch = watch->next;
+    }
+    return watch;
+}
+
+void plait_letters_read(plait_watch *first, uint64_t now_ns)
+{
+    union {
+        report read;
+        unsigned char room[PLAIT_LETTER_BYTES];
+    } letter;
+    for (int count = 0; count < MOST_LETTERS_A_TICK; count++) {
+        plait_remote *sender = NULL;
+        size_t bytes = plait_net_take_letter(&letter, &sender);
+        if (bytes == 0) {
+            return;
+        }
+        if (bytes == sizeof(heading)) {
+            answer(find_reader(first, &letter.read.heading), &letter.read.heading, sender);
+        } else if (bytes == sizeof(report)) {
+            take_report(find_reader(first, &letter.read.heading), &letter.read, now_ns);
+        }
+        plait_remote_put(sender);
+    }
+}

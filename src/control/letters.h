@@ -1,0 +1,20 @@
+/* What the control threads of different islands write to each other: a question, or a *report* of
+ * the writer's board. Each function does nothing for a watch with a single island. */
+#ifndef PLAIT_CONTROL_LETTERS_H
+#define PLAIT_CONTROL_LETTERS_H
+
+#include "control/board.h"
+
+void plait_letters_ask(const plait_watch *watch, int rank);
+
+/* Bad news is passed on by every rank, once. Any thread may call this. */
+void plait_letters_tell_neighbours(const plait_watch *watch);
+
+/* Tells those that are connected that this rank has left. Others find out if they ask. */
+void plait_letters_say_goodbye(const plait_watch *watch);
+
+/* Answers the questions that have come, and copies reports to their mirrors. `first` starts the
+ * registry's list, whose mutex is held. */
+void plait_letters_read(plait_watch *first, uint64_t now_ns);
+
+#endif

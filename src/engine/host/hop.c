@@ -1,0 +1,290 @@
+#include "engine/host/hop.h"
+
+#include "base/types.h"
+#include "engine/host/inbox.h"
+#include "engine/host/post.h"
+
+typedef struct attempt {
+    const plait_trek *trek;
+    plait_walk *walk;
+    plait_walker *walker;
+    const int *from;
+    const int *to;
+    int from_count;
+    int to_count;
+
+    size_t bytes;
+    size_t block_bytes;
+    const char *input; /* Each is null if the hop does not use it, or the chunk is empty. */
+    char *output;
+    bool keeps;
+    bool sends_locally;
+    bool sends_remotely;
+} attempt;
+
+/* False if the hop's block has no such chunk. */
+static bool cut(attempt *self, const plait_hop *hop, size_t chunk)
+{
+    const plait_walk *walk = self->walk;
+    plait_span input = {0, 0};
+    plait_span output = {0, 0};
+    if (hop->input_block >= 0) {
+        input = plait_layout_block(&walk->input, hop->input_block);
+    }
+    if (self->keeps) {
+        output = plait_layout_block(&walk->output, hop->output_block);
+    }
+    size_t before = chunk * walk->chunk_bytes;
+    self->block_bytes = self->keeps ? output.bytes : input.bytes;
+    if (before >= self->block_bytes) {
+        return chunk == 0;
+    }
+    self->bytes = plait_min(self->block_bytes - before, walk->chunk_bytes);
+    if (hop->input_block >= 0) {
+        self->input = (const char *)walk->call->input + input.offset + before;
+    }
+    if (self->keeps) {
+        self->output = (char *)walk->call->output + output.offset + before;
+    }
+    return true;
+}
+
+static bool has_room(attempt *self)
+{
+    plait_host_lane *lane = &self->walker->base;
+    for (int i = 0; i < self->to_count; i++) {
+        if (!plait_has_room_for(lane, self->to[i])) {
+            self->walk->awaited = self->to[i];
+            return false;
+        }
+        self->sends_remotely |= plait_is_remote(lane, self->to[i]);
+        self->sends_locally |= !plait_is_remote(lane, self->to[i]);
+    }
+    return true;
+}
+
+/* A message with another stamp is as good as none: the control thread explains the wait. */
+static plait_outcome find_source(attempt *self, int index)
+{
+    plait_walker *walker = self->walker;
+    int peer = self->from[index];
+    plait_message message;
+    if (!plait_peek_message(&walker->base, peer, &message) || message.label != self->walk->stamp) {
+        self->walk->awaited = peer;
+        return PLAIT_BLOCKED;
+    }
+    if (message.whole_bytes != self->block_bytes || message.bytes != self->bytes) {
+        return plait_walk_refuse(self->walk, &walker->base, peer, message.whole_bytes,
+                                 self->block_bytes);
+    }
+    walker->sources[index] = message.payload;
+    walker->scalars[index] = message.word;
+    return PLAIT_DONE;
+}
+
+static plait_outcome find_sources(attempt *self)
+{
+    for (int i = 0; i < self->from_count; i++) {
+        if (self->from[i] == PLAIT_OWN_INPUT) {
+            self->walker->sources[i] = self->input;
+            self->walker->scalars[i] = self->walk->call->scalar;
+            continue;
+        }
+        plait_outcome outcome = find_source(self, i);
+        if (outcome != PLAIT_DONE) {
+            return outcome;
+        }
+    }
+    return PLAIT_DONE;
+}
+
+static bool reduces(const attempt *self)
+{
+    return self->from_count > 1;
+}
+
+/* A part of an average is a plain sum. */
+static void reduce(const attempt *self, plait_target first, plait_target second)
+{
+    const plait_signature *signature = &self->walk->call->signature;
+    const plait_walker *walker = self->walker;
+    plait_reduction reduction = {
+        .first = first,
+        .second = second,
+        .sources = walker->sources,
+        .scalars = walker->scalars,
+        .source_count = self->from_count,
+        .folded_count = walker->base.size - self->from_count,
+        .count = self->bytes >> plait_type_shift((plait_type)signature->type),
+    };
+    plait_op op = signature->op == PLAIT_AVG && !self->keeps ? PLAIT_SUM : signature->op;
+    walker->base.loops->reduce[signature->type][op](&reduction);
+}
+
+/* Writes the result to the output if the hop keeps it, and to `also` unless that is null. */
+static void compute(const attempt *self, void *also)
+{
+    plait_target first = {self->output, self->walk->streams_output && !self->sends_remotely};
+    plait_target second = {also, false};
+    if (!reduces(self) && self->output == self->walker->sources[0]) {
+        first.start = NULL;
+    }
+    if (first.start == NULL) {
+        first = second;
+        second.start = NULL;
+    }
+    if (first.start == NULL || self->bytes == 0) {
+        return;
+    }
+    if (reduces(self)) {
+        reduce(self, first, second);
+    } else {
+        self->walker->base.loops->copy(first, second, self->walker->sources[0], self->bytes);
+    }
+}
+
+/* In a pre-multiplied sum, a part has had its factors already. */
+static uint64_t factor_of_result(const attempt *self)
+{
+    const plait_call *call = self->walk->call;
+    return reduces(self) ? plait_type_one((plait_type)call->signature.type) : call->scalar;
+}
+
+static bool send_remotely(const attempt *self, const void *result, plait_payload_form form)
+{
+    plait_host_lane *lane = &self->walker->base;
+    plait_message message = {
+        .label = self->walk->stamp,
+        .whole_bytes = self->block_bytes,
+        .word = factor_of_result(self),
+        .payload = result,
+        .bytes = self->bytes,
+    };
+    for (int i = 0; i < self->to_count; i++) {
+        if (plait_is_remote(lane, self->to[i]) &&
+            !plait_wire_send(lane, self->to[i], &message, form)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* Without a claim the result goes in the cells. */
+static void send_locally(const attempt *self, const void *result, const plait_claim *claim)
+{
+    plait_host_lane *lane = &self->walker->base;
+    plait_parcel parcel = {claim->offset, self->bytes, self->block_bytes, factor_of_result(self)};
+    for (int i = 0; i < self->to_count; i++) {
+        int peer = self->to[i];
+        if (plait_is_remote(lane, peer)) {
+            continue;
+        }
+        if (claim->start == NULL) {
+            plait_post_inline_to(self->walker, peer, self->walk->stamp, result, self->bytes);
+        } else {
+            plait_post_parcel_to(lane, peer, self->walk->stamp, PLAIT_CELL_STAGED, parcel,
+                                 claim->mark);
+        }
+    }
+}
+
+static plait_payload_form lent_if(bool lends)
+{
+    return lends ? PLAIT_PAYLOAD_LENT : PLAIT_PAYLOAD_COPIED;
+}
+
+/* The network is the slow part, so it gets the input before anything is copied. */
+static plait_outcome deliver_input(const attempt *self, const plait_claim *claim)
+{
+    if (!send_remotely(self, self->input, lent_if(self->trek->lends_input))) {
+        return PLAIT_BROKEN;
+    }
+    compute(self, claim->start);
+    send_locally(self, self->input, claim);
+    return PLAIT_DONE;
+}
+
+static plait_outcome deliver_kept(const attempt *self, const plait_claim *claim)
+{
+    compute(self, claim->start);
+    send_locally(self, self->output, claim);
+    bool sent = send_remotely(self, self->output, lent_if(self->trek->lends_output));
+    return sent ? PLAIT_DONE : PLAIT_BROKEN;
+}
+
+/* A part that some other hop will reduce further. It has no place in the caller's buffers. */
+static plait_outcome deliver_part(const attempt *self, const plait_claim *claim)
+{
+    _Alignas(16) unsigned char short_result[PLAIT_INLINE_BYTES];
+    void *result = claim->start != NULL ? claim->start : short_result;
+    bool is_shared = claim->start == NULL && self->bytes > sizeof short_result;
+    if (is_shared) {
+        result = plait_payload_make(self->bytes);
+    }
+    if (result == NULL) {
+        return plait_host_lane_break(&self->walker->base, plait_fail_memory("a message"));
+    }
+    compute(self, result);
+    bool sent =
+        send_remotely(self, result, is_shared ? PLAIT_PAYLOAD_SHARED : PLAIT_PAYLOAD_COPIED);
+    send_locally(self, result, claim);
+    if (is_shared) {
+        plait_payload_drop(result);
+    }
+    return sent ? PLAIT_DONE : PLAIT_BROKEN;
+}
+
+static plait_outcome deliver(attempt *self)
+{
+    plait_walker *walker = self->walker;
+    plait_claim claim = {0};
+    if (self->sends_locally && self->block_bytes > plait_inline_limit(self->walk->call)) {
+        plait_status status = plait_outbox_claim(&walker->outbox, self->bytes, &claim);
+        if (status != PLAIT_OK) {
+            return plait_host_lane_break(&walker->base, status);
+        }
+        if (claim.start == NULL) {
+            self->walk->awaited = plait_outbox_laggard(&walker->outbox);
+            return PLAIT_BLOCKED;
+        }
+    }
+    if (!reduces(self) && self->from[0] == PLAIT_OWN_INPUT) {
+        return deliver_input(self, &claim);
+    }
+    return self->keeps ? deliver_kept(self, &claim) : deliver_part(self, &claim);
+}
+
+static void release_sources(const attempt *self)
+{
+    for (int i = 0; i < self->from_count; i++) {
+        if (self->from[i] != PLAIT_OWN_INPUT) {
+            plait_release_message(&self->walker->base, self->from[i], self->bytes);
+        }
+    }
+}
+
+plait_outcome plait_hop_try(const plait_trek *trek, plait_walk *walk, plait_walker *walker,
+                            const plait_hop *hop, size_t chunk)
+{
+    attempt self = {
+        .trek = trek,
+        .walk = walk,
+        .walker = walker,
+        .from = trek->plan.ranks + hop->from.start,
+        .to = trek->plan.ranks + hop->to.start,
+        .from_count = hop->from.count,
+        .to_count = hop->to.count,
+        .keeps = hop->output_block >= 0,
+    };
+    if (!cut(&self, hop, chunk)) {
+        return PLAIT_DONE;
+    }
+    plait_outcome outcome = has_room(&self) ? find_sources(&self) : PLAIT_BLOCKED;
+    if (outcome == PLAIT_DONE) {
+        outcome = deliver(&self);
+    }
+    if (outcome == PLAIT_DONE) {
+        release_sources(&self);
+    }
+    return outcome;
+}

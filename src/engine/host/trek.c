@@ -1,0 +1,93 @@
+#include "engine/host/trek.h"
+
+#include "algo/plan_select.h"
+#include "algo/schedule.h"
+#include "engine/host/hop.h"
+#include "engine/host/wire.h"
+
+_Static_assert(
+    PLAIT_PLAN_MESSAGES_PER_ROUND *(PLAIT_LONGEST_LAG + 1) <= PLAIT_STREAM_DEPTH / 2,
+    "a stream holds the rounds in flight, beside the releases that it has yet to report");
+_Static_assert(4 * PLAIT_BATCH_BYTES <= PLAIT_COLLECTIVE_OUTBOX_BYTES, "an outbox holds a batch");
+
+static bool same_terms(plait_plan_terms a, plait_plan_terms b)
+{
+    return a.scheme == b.scheme && a.root == b.root && a.rails == b.rails && a.exact == b.exact;
+}
+
+static void make_plan(plait_trek *trek, plait_host_lane *lane, plait_plan_terms terms)
+{
+    if (trek->has_plan && same_terms(trek->terms, terms)) {
+        return;
+    }
+    trek->terms = terms;
+    trek->has_plan = plait_plan_make(&trek->plan, lane->atlas, lane->rank, terms);
+    if (!trek->has_plan) {
+        plait_host_lane_break(lane, plait_fail_memory("the plan of a call"));
+    }
+}
+
+void plait_trek_begin(plait_trek *trek, plait_walk *walk, plait_walker *walker,
+                      const plait_call *call, uint64_t stamp)
+{
+    plait_host_lane *lane = &walker->base;
+    plait_plan_choice choice = plait_plan_choose(lane->atlas, &call->signature, trek->exact);
+    make_plan(trek, lane, choice.terms);
+    int slices = plait_plan_slice_count(lane->atlas, choice.terms);
+    *walk = (plait_walk){
+        .call = call,
+        .stamp = stamp,
+        .input = slices > 0 ? plait_layout_sliced(call->input_layout, slices) : call->input_layout,
+        .output =
+            slices > 0 ? plait_layout_sliced(call->output_layout, slices) : call->output_layout,
+        .chunk_bytes = choice.chunk_bytes,
+        .awaited = -1,
+    };
+    size_t longest = plait_max(walk->input.block_bytes, walk->output.block_bytes);
+    size_t chunks = plait_chunk_count(longest, choice.chunk_bytes);
+
+    /* With a single chunk all stages share one round, in which they come in the same order. */
+    trek->lag = chunks > 1 ? choice.lag : 0;
+    walk->rounds = chunks + (PLAIT_PLAN_STAGES - 1) * trek->lag;
+    walk->streams_output =
+        !call->in_place && walk->output.total_bytes >= PLAIT_STREAM_OUTPUT_FROM_BYTES;
+    trek->lends_output = longest >= PLAIT_WIRE_LEND_FROM_BYTES;
+    trek->lends_input =
+        trek->lends_output && (!call->in_place || plait_scheme_lends_in_place(choice.terms.scheme));
+}
+
+static plait_outcome take_round(const plait_trek *trek, plait_walk *walk, plait_walker *walker)
+{
+    for (; walk->step < trek->plan.hop_count; walk->step++) {
+        const plait_hop *hop = &trek->plan.hops[walk->step];
+        size_t behind = (size_t)hop->stage * trek->lag;
+        if (behind > walk->round) {
+            break;
+        }
+        plait_outcome outcome = plait_hop_try(trek, walk, walker, hop, walk->round - behind);
+        if (outcome != PLAIT_DONE) {
+            return outcome;
+        }
+    }
+    walk->step = 0;
+    return PLAIT_DONE;
+}
+
+plait_outcome plait_trek_on(const plait_trek *trek, plait_walk *walk, plait_walker *walker)
+{
+    if (!trek->has_plan) {
+        return PLAIT_BROKEN;
+    }
+    if (walk->round < walk->rounds) {
+        plait_outcome outcome = take_round(trek, walk, walker);
+        if (outcome != PLAIT_DONE) {
+            return outcome;
+        }
+        if (++walk->round < walk->rounds) {
+            return PLAIT_MOVED;
+        }
+    }
+    /* The caller gets its buffers back only when the network reads them no more. */
+    walk->awaited = trek->lends_output ? plait_wires_borrower(&walker->base) : -1;
+    return walk->awaited < 0 ? PLAIT_DONE : PLAIT_BLOCKED;
+}

@@ -1,0 +1,65 @@
+#include "engine/host/wire.h"
+
+#include "control/membership.h"
+
+plait_stream *plait_wire_open(plait_host_lane *lane, int peer)
+{
+    plait_stream_name name = {
+        .communicator = plait_watch_identity(lane->watch),
+        .lane = (uint16_t)lane->number,
+        .own_rank = (uint16_t)lane->rank,
+        .other_rank = (uint16_t)peer,
+    };
+    plait_remote *remote = plait_watch_remote(lane->watch, peer);
+    plait_status status = plait_stream_open(remote, name, &lane->wires[peer].stream);
+    if (status != PLAIT_OK) {
+        lane->wires[peer].stream = NULL;
+        plait_host_lane_break(lane, status);
+    }
+    return lane->wires[peer].stream;
+}
+
+bool plait_wire_send(plait_host_lane *lane, int peer, const plait_message *message,
+                     plait_payload_form form)
+{
+    plait_wire *wire = &lane->wires[peer];
+    plait_status status = plait_stream_send(wire->stream, message, form);
+    if (status != PLAIT_OK) {
+        plait_host_lane_break(lane, status);
+        return false;
+    }
+    if (form == PLAIT_PAYLOAD_LENT) {
+        wire->last_loan = plait_stream_sent(wire->stream);
+        wire->has_lent = true;
+    }
+    return true;
+}
+
+int plait_wires_borrower(plait_host_lane *lane)
+{
+    for (int peer = 0; peer < lane->size; peer++) {
+        plait_wire *wire = &lane->wires[peer];
+        if (wire->has_lent && !plait_stream_has_released(wire->stream, wire->last_loan)) {
+            return peer;
+        }
+        wire->has_lent = false;
+    }
+    return -1;
+}
+
+void plait_wires_revoke(plait_host_lane *lane)
+{
+    for (int peer = 0; lane->wires != NULL && peer < lane->size; peer++) {
+        if (lane->wires[peer].stream != NULL) {
+            plait_stream_revoke(lane->wires[peer].stream);
+        }
+    }
+}
+
+void plait_wires_close(plait_host_lane *lane)
+{
+    for (int peer = 0; lane->wires != NULL && peer < lane->size; peer++) {
+        plait_stream_close(lane->wires[peer].stream);
+        lane->wires[peer].stream = NULL;
+    }
+}
