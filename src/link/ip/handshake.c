@@ -14,12 +14,6 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "numbers are sent as t
 
 static const char magic[8] = {'P', 'L', 'A', 'I', 'T', '\r', '\n', '\0'};
 
-enum {
-    STEP_CALL,
-    STEP_REPLY,
-    STEP_PROOF
-};
-
 /* The step is part of the tag, so that no tag can be played back as another. */
 static void make_tag(const plait_handshake *shake, unsigned char step, unsigned char *tag)
 {
@@ -30,7 +24,7 @@ static void make_tag(const plait_handshake *shake, unsigned char step, unsigned 
     crypto_auth_hmacsha256_init(&state, shake->secret.bytes, sizeof shake->secret.bytes);
     crypto_auth_hmacsha256_update(&state, &step, 1);
     crypto_auth_hmacsha256_update(&state, (const unsigned char *)call, tagged_bytes);
-    if (step != STEP_CALL) {
+    if (step != PLAIT_STEP_CALL) {
         crypto_auth_hmacsha256_update(&state, (const unsigned char *)reply, tagged_bytes);
     }
     crypto_auth_hmacsha256_final(&state, tag);
@@ -59,12 +53,12 @@ void plait_handshake_dial(plait_handshake *shake, plait_purpose purpose, const p
     plait_handshake_answer(shake, purpose, note);
     shake->dialling = true;
     shake->secret = *secret;
-    make_tag(shake, STEP_CALL, shake->own.tag);
+    make_tag(shake, PLAIT_STEP_CALL, shake->own.tag);
 }
 
 static bool is_sending(const plait_handshake *shake)
 {
-    return shake->dialling != (shake->step == STEP_REPLY);
+    return shake->dialling != (shake->step == PLAIT_STEP_REPLY);
 }
 
 plait_handshake_need plait_handshake_next(plait_handshake *shake)
@@ -72,7 +66,7 @@ plait_handshake_need plait_handshake_next(plait_handshake *shake)
     bool to_send = is_sending(shake);
     unsigned char *start = (unsigned char *)(to_send ? &shake->own : &shake->other);
     size_t bytes = sizeof(plait_greeting);
-    if (shake->step == STEP_PROOF) {
+    if (shake->step == PLAIT_STEP_PROOF) {
         start = shake->proof;
         bytes = sizeof shake->proof;
     }
@@ -85,7 +79,7 @@ static void answer_call(plait_handshake *shake, plait_keyring keyring)
     for (size_t i = 0; i < keyring.count; i++) {
         shake->secret = keyring.secrets[i];
         if (is_genuine(shake, shake->other.tag)) {
-            make_tag(shake, STEP_REPLY, shake->own.tag);
+            make_tag(shake, PLAIT_STEP_REPLY, shake->own.tag);
             return;
         }
     }
@@ -96,18 +90,18 @@ static void answer_call(plait_handshake *shake, plait_keyring keyring)
 
 static plait_handshake_state finish_step(plait_handshake *shake, plait_keyring keyring)
 {
-    if (shake->step == STEP_CALL) {
+    if (shake->step == PLAIT_STEP_CALL) {
         if (!shake->dialling) {
             answer_call(shake, keyring);
         }
         return PLAIT_HANDSHAKE_GOING;
     }
-    if (shake->step == STEP_REPLY) {
+    if (shake->step == PLAIT_STEP_REPLY) {
         if (shake->dialling ? !is_genuine(shake, shake->other.tag) : shake->refusing) {
             return PLAIT_HANDSHAKE_WRONG_SECRET;
         }
         if (shake->dialling) {
-            make_tag(shake, STEP_PROOF, shake->proof);
+            make_tag(shake, PLAIT_STEP_PROOF, shake->proof);
         }
         return PLAIT_HANDSHAKE_GOING;
     }
@@ -122,7 +116,7 @@ plait_handshake_state plait_handshake_moved(plait_handshake *shake, size_t bytes
                                             plait_keyring keyring)
 {
     shake->moved += (uint8_t)bytes;
-    bool reading_greeting = !is_sending(shake) && shake->step != STEP_PROOF;
+    bool reading_greeting = !is_sending(shake) && shake->step != PLAIT_STEP_PROOF;
     if (reading_greeting &&
         memcmp(shake->other.magic, magic, plait_min(shake->moved, sizeof magic)) != 0) {
         shake->state = PLAIT_HANDSHAKE_JUNK;

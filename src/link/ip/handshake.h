@@ -45,6 +45,12 @@ typedef enum plait_handshake_state {
     PLAIT_HANDSHAKE_BROKEN         /* See errno, which is EPIPE if it hung up. */
 } plait_handshake_state;
 
+enum {
+    PLAIT_STEP_CALL,
+    PLAIT_STEP_REPLY,
+    PLAIT_STEP_PROOF
+};
+
 /* Plain bytes that hold nothing, so it may be moved or dropped at any time. */
 typedef struct plait_handshake {
     plait_greeting own;

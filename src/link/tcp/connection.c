@@ -149,8 +149,6 @@ static void open_up(plait_connection *connection)
     plait_remote *remote = connection->remote;
     connection->phase = PLAIT_CONNECTION_OPEN;
     connection->since_ns = net->now_ns;
-    connection->checked =
-        introduction_in(&shake->own).checked || introduction_in(&shake->other).checked;
     set_option(connection->fd, SOL_SOCKET, SO_KEEPALIVE, 1);
     set_option(connection->fd, IPPROTO_TCP, TCP_KEEPIDLE, KEEPALIVE_IDLE_S);
     set_option(connection->fd, IPPROTO_TCP, TCP_KEEPINTVL, KEEPALIVE_INTERVAL_S);
@@ -218,8 +216,11 @@ static void go_on_greeting(plait_connection *connection)
 {
     plait_handshake *shake = &connection->shake;
     plait_keyring keyring = {net->secrets, net->secret_count};
-    if (plait_handshake_drive(shake, connection->fd, keyring) == PLAIT_HANDSHAKE_GOING) {
-        if (shake->step > 0) {
+    plait_handshake_state state = plait_handshake_drive(shake, connection->fd, keyring);
+    connection->checked =
+        introduction_in(&shake->own).checked || introduction_in(&shake->other).checked;
+    if (state == PLAIT_HANDSHAKE_GOING) {
+        if (shake->step > PLAIT_STEP_CALL) {
             connection->phase = PLAIT_CONNECTION_GREETING;
         }
         bool reading = plait_handshake_events(shake) == POLLIN;

@@ -35,7 +35,7 @@ static void drop_a_stranger(void)
 {
     plait_connection *chosen = plait_list_first(&net->strangers);
     PLAIT_EACH (plait_connection, stranger, &net->strangers) {
-        if (stranger->shake.step == 0) {
+        if (stranger->shake.step == PLAIT_STEP_CALL) {
             chosen = stranger;
             break;
         }

@@ -130,6 +130,12 @@ void plait_net_leave(void)
             say_goodbye(remote);
         }
     }
+    /* A caller that has had its reply takes the connection to be open. */
+    PLAIT_EACH (plait_connection, stranger, &net->strangers) {
+        if (stranger->shake.step == PLAIT_STEP_PROOF) {
+            plait_connection_say_goodbye(stranger);
+        }
+    }
     net->exiting = true;
     plait_net_unlock();
 }

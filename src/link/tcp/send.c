@@ -120,7 +120,9 @@ static void give_up_sending(plait_connection *connection, int cause)
     connection->send_error = cause;
     connection->carrier.full = true;
     plait_batch_clear(&connection->batch);
-    plait_remote_plan(connection->remote, net->now_ns);
+    if (connection->remote != NULL) {
+        plait_remote_plan(connection->remote, net->now_ns);
+    }
 }
 
 void plait_connection_flush(plait_connection *connection)
@@ -151,6 +153,8 @@ static bool awaits_room(const plait_connection *connection)
 
 void plait_remote_review(plait_remote *remote)
 {
+    /* The calls made since the mutex was taken may have lasted long enough to distort a rate. */
+    net->now_ns = plait_now_ns();
     PLAIT_EACH (plait_connection, connection, &remote->connections) {
         if (plait_connection_carries(connection) && plait_carrier_owed(&connection->carrier) > 0) {
             plait_connection_read_gauge(connection);

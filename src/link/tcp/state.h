@@ -245,7 +245,7 @@ typedef struct plait_net {
     atomic_int contenders; /* For the mutex, which a thread that pumps would else keep taking. */
     atomic_bool open;
     bool exiting;
-    uint64_t now_ns; /* When the mutex was taken. */
+    uint64_t now_ns; /* When the mutex was taken, or later. */
 
     plait_settings settings;
     plait_interfaces interfaces;

@@ -1,0 +1,304 @@
+/* Usage: tcp_stories FOLDER STORY
+ *
+ * Both ranks play their part in one story of the link's interface. test_link.py starts them, and
+ * does what has to come from outside. */
+#include "tcp/pair.h"
+
+#include "link/shm/arena.h"
+
+#include <dirent.h>
+#include <malloc.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#define LARGE PLAIT_STREAM_LONGEST_BYTES
+
+#define AWAIT(condition)   \
+    while (!(condition)) { \
+        plait_net_pump();  \
+        sched_yield();     \
+    }
+
+static void send_pattern(plait_stream *stream, size_t bytes, uint64_t label)
+{
+    void *payload = plait_payload_make(bytes);
+    REQUIRE(payload != NULL);
+    pattern_fill(payload, bytes, label);
+    AWAIT(plait_stream_has_room(stream));
+    plait_message message = {.label = label, .payload = bytes > 0 ? payload : NULL, .bytes = bytes};
+    REQUIRE(plait_stream_send(stream, &message, PLAIT_PAYLOAD_COPIED) == PLAIT_OK);
+    memset(payload, 0, bytes);
+    plait_payload_drop(payload);
+}
+
+static void check_and_release(plait_stream *stream, size_t bytes, uint64_t label)
+{
+    const plait_message *message = plait_stream_peek(stream);
+    REQUIRE(message != NULL && message->label == label && message->bytes == bytes);
+    REQUIRE(pattern_holds(message->payload, bytes, label));
+    plait_stream_release(stream);
+}
+
+static void expect_pattern(plait_stream *stream, size_t bytes, uint64_t label)
+{
+    AWAIT(plait_stream_peek(stream) != NULL);
+    check_and_release(stream, bytes, label);
+}
+
+static void meet_again(plait_stream *stream)
+{
+    send_pattern(stream, 0, 0);
+    expect_pattern(stream, 0, 0);
+}
+
+static void await_end(const pair *own)
+{
+    while (plait_remote_state_of(own->other) < PLAIT_REMOTE_EXITED) {
+        plait_sleep_ns(PLAIT_MS);
+    }
+}
+
+static void unread_stream(const pair *own)
+{
+    plait_stream *open = pair_open(own, 0);
+    plait_stream *ignored = own->rank == 0 ? pair_open(own, 1) : NULL;
+    for (uint64_t i = 0; i < PLAIT_STREAM_DEPTH && own->rank == 0; i++) {
+        send_pattern(ignored, 100000 + i, i);
+    }
+    meet_again(open);
+    REQUIRE(own->rank == 1 || !plait_stream_has_room(ignored));
+    meet_again(open);
+    if (own->rank == 0) {
+        AWAIT(plait_stream_has_room(ignored));
+    } else {
+        ignored = pair_open(own, 1);
+        for (uint64_t i = 0; i < PLAIT_STREAM_DEPTH; i++) {
+            expect_pattern(ignored, 100000 + i, i);
+        }
+    }
+}
+
+/* Neither rank pumps. The sender exits with more under way than the sockets hold, and with bytes of
+ * the other's unread. */
+static void exit_at_once(const pair *own)
+{
+    plait_stream *stream = pair_open(own, 0);
+    for (uint64_t i = 0; i < 16; i++) {
+        send_pattern(stream, LARGE - i, i);
+    }
+    if (own->rank == 0) {
+        return;
+    }
+    await_end(own);
+    REQUIRE(plait_remote_state_of(own->other) == PLAIT_REMOTE_EXITED);
+    for (uint64_t i = 0; i < 16; i++) {
+        check_and_release(stream, LARGE - i, i);
+    }
+    send_pattern(stream, 8, 0);
+}
+
+/* A ring that is missed leaves it asleep until the alarm. */
+static void sleep_for_message(plait_stream *stream)
+{
+    plait_doorbell *bell = &plait_arena_porch()->doorbell;
+    plait_net_pump();
+    plait_net_count_sleeper(1);
+    uint32_t heard = plait_doorbell_listen(bell);
+    while (plait_stream_peek(stream) == NULL) {
+        plait_doorbell_sleep(bell, heard, 3600 * PLAIT_SECOND);
+        heard = plait_doorbell_listen(bell);
+    }
+    plait_net_count_sleeper(-1);
+}
+
+static void sleepers(const pair *own)
+{
+    plait_stream *stream = pair_open(own, 0);
+    for (uint64_t i = 0; i < 200; i++) {
+        size_t bytes = i % 50 == 0 ? LARGE : i;
+        send_pattern(stream, bytes, i);
+        sleep_for_message(stream);
+        check_and_release(stream, bytes, i);
+    }
+}
+
+static size_t letter_bytes(uint64_t number)
+{
+    return number == 0 ? PLAIT_LETTER_BYTES : 1 + number % 300;
+}
+
+static void expect_letter(const pair *own, uint64_t number)
+{
+    static unsigned char letter[PLAIT_LETTER_BYTES];
+    plait_remote *sender;
+    size_t bytes;
+    while ((bytes = plait_net_take_letter(letter, &sender)) == 0) {
+        plait_sleep_ns(100 * PLAIT_US);
+    }
+    REQUIRE(sender == own->other && bytes == letter_bytes(number));
+    REQUIRE(pattern_holds(letter, bytes, number));
+    plait_remote_put(sender);
+}
+
+static void letters(const pair *own)
+{
+    static unsigned char letter[PLAIT_LETTER_BYTES];
+    const uint64_t count = 2000;
+    for (uint64_t i = 0; i < count; i++) {
+        pattern_fill(letter, letter_bytes(i), i);
+        AWAIT(plait_remote_send_letter(own->other, letter, letter_bytes(i)));
+    }
+    for (uint64_t i = 0; i < count; i++) {
+        expect_letter(own, i);
+    }
+}
+
+/* Rank 1 is stopped meanwhile, so that fragments are caught halfway into the sockets. */
+static void revoke_loans(const pair *own)
+{
+    plait_stream *open = pair_open(own, 0);
+    plait_stream *revoked = pair_open(own, 1);
+    meet_again(open);
+    pair_say("met");
+    if (own->rank == 0) {
+        pair_await_telling();
+        unsigned char *lent = malloc(32 * LARGE);
+        REQUIRE(lent != NULL);
+        for (uint64_t i = 0; i < 32; i++) {
+            pattern_fill(lent + i * LARGE, LARGE, i);
+            plait_message message = {.label = i, .payload = lent + i * LARGE, .bytes = LARGE};
+            REQUIRE(plait_stream_send(revoked, &message, PLAIT_PAYLOAD_LENT) == PLAIT_OK);
+        }
+        plait_stream_revoke(revoked);
+        plait_stream_revoke(revoked);
+        free(lent);
+        pair_say("revoked");
+    }
+    for (uint64_t i = 0; i < 4; i++) {
+        send_pattern(open, LARGE, i);
+        expect_pattern(open, LARGE, i);
+    }
+    uint64_t arrived = 0;
+    while (plait_stream_peek(revoked) != NULL) {
+        check_and_release(revoked, LARGE, arrived++);
+    }
+    REQUIRE(arrived < 32);
+    plait_stream_close(revoked);
+    meet_again(open);
+}
+
+/* Streams close with messages unread, and before their messages come. */
+static void closing(const pair *own)
+{
+    plait_stream *open = pair_open(own, 0);
+    size_t used_bytes = 0;
+    for (uint16_t lane = 1; lane <= 300; lane++) {
+        plait_stream *stream = pair_open(own, lane);
+        if (own->rank == 0 || lane % 3 != 0) {
+            send_pattern(stream, 30000, lane);
+        }
+        if (lane % 3 == 1) {
+            expect_pattern(stream, 30000, lane);
+        }
+        plait_stream_close(stream);
+        meet_again(open);
+        used_bytes = lane == 30 ? mallinfo2().uordblks : used_bytes;
+    }
+    REQUIRE(mallinfo2().uordblks < used_bytes + PLAIT_MIB);
+}
+
+static int count_sockets(void)
+{
+    DIR *folder = opendir("/proc/self/fd");
+    REQUIRE(folder != NULL);
+    int count = 0;
+    for (struct dirent *entry; (entry = readdir(folder)) != NULL;) {
+        struct stat found;
+        count += fstatat(dirfd(folder), entry->d_name, &found, 0) == 0 && S_ISSOCK(found.st_mode);
+    }
+    closedir(folder);
+    return count;
+}
+
+static void forking(const pair *own)
+{
+    plait_stream *stream = pair_open(own, 0);
+    meet_again(stream);
+    REQUIRE(count_sockets() > 0);
+    pid_t child = fork();
+    if (child == 0) {
+        plait_net_pump();
+        plait_net_flush(plait_now_ns() + PLAIT_SECOND);
+        exit(count_sockets());
+    }
+    int status;
+    REQUIRE(waitpid(child, &status, 0) == child && status == 0);
+    meet_again(stream);
+    REQUIRE(plait_remote_state_of(own->other) != PLAIT_REMOTE_KILLED);
+}
+
+/* Prints each state of the other rank, until it ends or a line comes. Rank 0 keeps sending. */
+static void watch(const pair *own)
+{
+    static const char *const names[] = {"untried", "connecting", "up", "down", "exited", "killed"};
+    plait_remote_watch(own->other);
+    plait_remote_state shown = PLAIT_REMOTE_UNTRIED;
+    while (shown < PLAIT_REMOTE_EXITED && !pair_was_told()) {
+        plait_remote_state state = plait_remote_state_of(own->other);
+        if (state != shown) {
+            pair_say("%s", names[state]);
+            shown = state;
+        }
+        if (own->rank == 0) {
+            plait_remote_send_letter(own->other, "", 1);
+        }
+        plait_sleep_ns(5 * PLAIT_MS);
+    }
+    char buffer[1024];
+    plait_text trouble = plait_text_start(buffer, sizeof buffer);
+    plait_remote_describe_trouble(own->other, &trouble);
+    pair_say("%s", buffer);
+}
+
+/* Between two lines of input it does nothing. */
+static void idle(const pair *own)
+{
+    plait_stream *stream = pair_open(own, 0);
+    pair_say("listening");
+    pair_await_telling();
+    for (int i = 0; i < 100; i++) {
+        meet_again(stream);
+    }
+    pair_say("idle");
+    pair_await_telling();
+    meet_again(stream);
+}
+
+int main(int count, char **words)
+{
+    static const struct {
+        const char *name;
+        void (*play)(const pair *own);
+    } stories[] = {
+        {"unread_stream", unread_stream},
+        {"exit_at_once", exit_at_once},
+        {"sleepers", sleepers},
+        {"letters", letters},
+        {"revoke_loans", revoke_loans},
+        {"closing", closing},
+        {"forking", forking},
+        {"watch", watch},
+        {"idle", idle},
+    };
+    REQUIRE(count == 3);
+    for (size_t i = 0; i < PLAIT_COUNT_OF(stories); i++) {
+        if (strcmp(words[2], stories[i].name) == 0) {
+            pair own = pair_meet(words[1]);
+            stories[i].play(&own);
+            return 0;
+        }
+    }
+    pair_fail("there is such a story", __FILE__, __LINE__);
+}

@@ -1,0 +1,187 @@
+"""Traffic that is checked byte for byte, while paths are found, fail and return."""
+
+import signal
+import time
+
+from bed.case import main
+from link_case import DOWN, MB, LinkTest
+
+RATE = "800mbit"
+
+
+class Quick(LinkTest):
+    def test_a_black_hole_in_either_direction_and_a_reset_lose_nothing(self):
+        paths = [self.net.add_path(rate=RATE, family=family) for family in (4, 6, 4, 4)]
+        self.traffic()
+        for path in paths:
+            self.carries(path, 4 * MB)
+        paths[0].cut(toward=0)
+        paths[1].cut(toward=1)
+        paths[2].cut(reset=True)
+        self.flows()
+        paths[2].restore()
+        paths[3].cut()
+        self.flows()
+        self.stop()
+
+    def test_small_messages_find_another_path(self):
+        first, _ = self.net.add_path(), self.net.add_path(routed=True)
+        self.traffic(8, 0)
+        self.flows(10)
+        first.cut()
+        time.sleep(0.2)
+        self.flows(10)
+        self.stop()
+
+    def test_the_checksum_catches_corruption(self):
+        path = self.net.add_path()
+        self.traffic(CHECKSUM=1)
+        self.flows(1)
+        # The first lands in a frame's header whenever a packet starts with one.
+        for offset in (36, 700):
+            path.on_arrival(
+                f"meta l4proto tcp meta length > 800 numgen random mod 300 == 0 "
+                f"@th,{8 * offset},32 set 0xdeadbeef"
+            )
+        self.logs("corrupt data")
+        self.flows()
+        self.stop()
+
+    def test_addresses_that_both_hosts_have_or_that_share_a_nic_are_no_paths(self):
+        for host in self.net.hosts:
+            host.ip("link add docker0 up type bridge", "address add 172.17.0.1/16 dev docker0")
+        self.net.add_path(family=46)
+        for index, host in enumerate(self.net.hosts):
+            host.ip(
+                f"address add 10.50.0.{index + 1}/24 dev eth0 label eth0:1",
+                "link add link eth0 name eth0.7 up type macvlan",
+                f"address add 10.51.0.{index + 1}/24 dev eth0.7",
+            )
+        self.traffic(CONNECTIONS=3)
+        self.until(lambda: len(self.sockets(0)) >= 4, "there are three carriers and a lookout")
+        self.flows()
+        others = {other.rsplit(":", 1)[0] for _, other in self.sockets(0)}
+        self.assertEqual(others, {"10.100.0.2"})
+        self.stop()
+
+    def test_the_filter_and_the_port_range_hold(self):
+        barred, allowed = self.net.add_path(), self.net.add_path(name="ib0")
+        allowed.on_arrival("tcp dport != 41000-41003 tcp sport != 41000-41003 drop")
+        self.traffic(SOCKET_IFNAME="^eth,lo", PORT_RANGE="41000-41003")
+        self.carries(allowed)
+        self.assertLess(barred.sent_bytes(0), 10_000)
+        listening = [own.split(":")[0] for own, _ in self.sockets(0, "listening")]
+        self.assertEqual(listening, [allowed.address(0)])
+        self.stop()
+
+
+class Slow(LinkTest):
+    def two_paths(self, **settings):
+        paths = [self.net.add_path(rate=RATE), self.net.add_path(rate=RATE, routed=True)]
+        self.traffic(**settings)
+        for path in paths:
+            self.carries(path)
+        return paths
+
+    def test_all_paths_go_down_and_return(self):
+        paths = self.two_paths()
+        for path in paths:
+            path.cut()
+        self.until(lambda: self.report(0)["state"] == DOWN, "the remote is down")
+        for path in reversed(paths):
+            path.restore()
+            self.carries(path, 40 * MB)
+        self.stop()
+
+    def test_an_interface_goes_down_and_returns(self):
+        first, _ = self.two_paths()
+        self.net.hosts[0].ip("link set eth0 down")
+        self.logs("fell silent")
+        self.flows()
+        self.net.hosts[0].ip("link set eth0 up", "route replace 10.100.0.0/24 dev eth0")
+        self.carries(first, 40 * MB)
+        self.stop()
+
+    def test_a_slowed_path_stands_by_and_returns(self):
+        first, second = self.two_paths()
+        first.shape("20mbit")
+        self.carries(second, 200 * MB)
+        before = first.sent_bytes(0)
+        self.carries(second, 400 * MB)
+        self.assertLess(first.sent_bytes(0) - before, 4 * MB, "data would have made it 10 MB")
+        first.shape(RATE)
+        self.carries(first, 100 * MB)
+        self.stop()
+
+    def test_loss_and_delay(self):
+        self.net.add_path(delay_ms=50)
+        self.net.add_path(rate=RATE, offload=False).lose(1)
+        self.net.add_path(rate=RATE).lose(5)
+        self.traffic()
+        self.flows(1500)
+        self.stop()
+
+    def test_a_congested_connection_is_replaced_from_a_new_port(self):
+        path = self.net.add_path(rate=RATE, routed=True)
+        job = self.traffic(256 * 1024)
+        self.until(lambda: job.errors(0).count("is open") >= 4, "the path has its connections")
+        line = job.errors(0).splitlines()[-1].split()
+        ports = [end.split(":")[1] for end in line if end.startswith("10.")]
+        rule = "tcp sport {} tcp dport {} limit rate over 2 mbytes/second burst 100 kbytes drop"
+        path.on_arrival(rule.format(*ports))
+        self.until(lambda: tuple(line[4:7:2]) not in self.sockets(0), "it is closed")
+        self.until(lambda: len(self.sockets(0)) >= 5, "there are four carriers and a lookout")
+        self.flows()
+        self.stop()
+
+    def test_a_stopped_peer_costs_no_connection(self):
+        self.two_paths()
+        self.job.ranks[1].send_signal(signal.SIGSTOP)
+        time.sleep(4)
+        self.job.ranks[1].send_signal(signal.SIGCONT)
+        self.flows()
+        self.assertNotIn("fell silent", self.job.transcript())
+        self.stop()
+
+    def test_connections_are_reset_again_and_again(self):
+        paths = self.two_paths()
+        for path in paths:
+            rule = f'iifname "{path.name}" numgen random mod 200 == 0 reject with tcp reset'
+            self.net.hosts[path.index].nft(
+                f"table inet resets {{\nchain input {{\ntype filter hook input priority 0\n"
+                f"meta l4proto tcp {rule}\n}}\n}}"
+            )
+        self.until(lambda: self.job.errors(0).count("is dropped") >= 100, "many were reset")
+        self.flows()
+        for host in self.net.hosts:
+            host.nft("delete table inet resets")
+        self.stop()
+
+    def test_one_host_has_only_ipv6_and_accepts_no_calls(self):
+        path = self.net.add_path(family=46)
+        self.net.hosts[1].ip("address del 10.100.0.2/24 dev eth0")
+        path.on_arrival("tcp flags & (syn | ack) == syn drop", toward=1)
+        self.traffic()
+        self.flows()
+        self.stop()
+
+    def test_without_multipath_the_second_path_is_a_spare(self):
+        first, second = self.net.add_path(rate=RATE), self.net.add_path(rate=RATE)
+        self.traffic(MULTIPATH=0)
+        self.flows()
+        used, spare = sorted((first, second), key=lambda path: -path.sent_bytes(0))
+        self.assertLess(spare.sent_bytes(0), MB)
+        used.cut()
+        self.carries(spare)
+        self.stop()
+
+    def test_two_processes_of_one_host_use_one_path(self):
+        paths = [self.net.add_path(), self.net.add_path()]
+        self.traffic(layout=(0, 0))
+        self.flows()
+        self.assertLess(sum(path.sent_bytes(0) for path in paths), 10_000)
+        self.stop()
+
+
+if __name__ == "__main__":
+    main()
