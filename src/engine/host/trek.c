@@ -8,7 +8,8 @@
 _Static_assert(
     PLAIT_PLAN_MESSAGES_PER_ROUND *(PLAIT_LONGEST_LAG + 1) <= PLAIT_STREAM_DEPTH / 2,
     "a stream holds the rounds in flight, beside the releases that it has yet to report");
-_Static_assert(4 * PLAIT_BATCH_BYTES <= PLAIT_COLLECTIVE_OUTBOX_BYTES, "an outbox holds a batch");
+_Static_assert(3 * PLAIT_BATCH_BYTES <= PLAIT_COLLECTIVE_OUTBOX_BYTES,
+               "an outbox holds two batches, beside what it skips where it wraps");
 
 static bool same_terms(plait_plan_terms a, plait_plan_terms b)
 {
