@@ -11,5 +11,6 @@ endif()
 plait_add_test(test_ip SOURCES test_ip.c USES plait_link_tcp)
 
 plait_add_bed_test(test_link COMMAND test_link.py)
-plait_add_bed_test(test_paths COMMAND test_paths.py Quick)
+plait_add_bed_test(test_paths_failing COMMAND test_paths.py Failing)
+plait_add_bed_test(test_paths_finding COMMAND test_paths.py Finding LABELS heavy)
 plait_add_bed_test(test_paths_slow COMMAND test_paths.py Slow LABELS slow)

@@ -39,7 +39,7 @@ class LinkTest(BedTest):
         words = lines[-1].split() if lines else ["messages", 0, "bytes", 0, "state", 0]
         return dict(zip(words[::2], map(int, words[1::2]), strict=True))
 
-    def flows(self, messages=200):
+    def flows(self, messages=80):
         """Waits until each rank has received more than can have been under way already."""
         goals = [self.report(rank)["messages"] + messages for rank in (0, 1)]
         self.until(

@@ -14,6 +14,9 @@
 /* No test leaves a process behind for longer. */
 #define LONGEST_LIFE_S 120
 
+/* For the tests' own loops, which would take most of the time under a sanitizer. */
+#define UNCHECKED __attribute__((no_sanitize("thread", "undefined")))
+
 void pair_fail(const char *what, const char *file, int line)
 {
     fprintf(stderr, "%s:%d: not true: %s (last error: %s)\n", file, line, what, plait_last_error());
@@ -101,9 +104,7 @@ static uint64_t pattern_word(uint64_t seed, size_t offset)
     return (seed + 1) * 0x9e3779b97f4a7c15ULL + offset * 0x0101010101010101ULL;
 }
 
-/* The loops are the tests' own, and would take most of the time under a sanitizer. */
-__attribute__((no_sanitize("thread", "undefined"))) void pattern_fill(void *buffer, size_t bytes,
-                                                                      uint64_t seed)
+UNCHECKED void pattern_fill(void *buffer, size_t bytes, uint64_t seed)
 {
     for (size_t at = 0; at < bytes; at += 8) {
         uint64_t word = pattern_word(seed, at);
@@ -115,8 +116,7 @@ __attribute__((no_sanitize("thread", "undefined"))) void pattern_fill(void *buff
     }
 }
 
-__attribute__((no_sanitize("thread", "undefined"))) bool pattern_holds(const void *buffer,
-                                                                       size_t bytes, uint64_t seed)
+UNCHECKED bool pattern_holds(const void *buffer, size_t bytes, uint64_t seed)
 {
     uint64_t wrong = 0;
     size_t at = 0;

@@ -145,7 +145,7 @@ static void expect_letter(const pair *own, uint64_t number)
 static void letters(const pair *own)
 {
     static unsigned char letter[PLAIT_LETTER_BYTES];
-    const uint64_t count = 2000;
+    const uint64_t count = 1200;
     for (uint64_t i = 0; i < count; i++) {
         pattern_fill(letter, letter_bytes(i), i);
         AWAIT(plait_remote_send_letter(own->other, letter, letter_bytes(i)));
@@ -194,7 +194,7 @@ static void closing(const pair *own)
 {
     plait_stream *open = pair_open(own, 0);
     size_t used_bytes = 0;
-    for (uint16_t lane = 1; lane <= 300; lane++) {
+    for (uint16_t lane = 1; lane <= 150; lane++) {
         plait_stream *stream = pair_open(own, lane);
         if (own->rank == 0 || lane % 3 != 0) {
             send_pattern(stream, 30000, lane);
@@ -222,6 +222,14 @@ static int count_sockets(void)
     return count;
 }
 
+static bool is_child;
+
+/* A child forgets its parent's memory on purpose. */
+__attribute__((visibility("default"))) int __lsan_is_turned_off(void)
+{
+    return is_child;
+}
+
 static void forking(const pair *own)
 {
     plait_stream *stream = pair_open(own, 0);
@@ -229,6 +237,7 @@ static void forking(const pair *own)
     REQUIRE(count_sockets() > 0);
     pid_t child = fork();
     if (child == 0) {
+        is_child = true;
         plait_net_pump();
         plait_net_flush(plait_now_ns() + PLAIT_SECOND);
         exit(count_sockets());

@@ -9,7 +9,7 @@ from link_case import DOWN, MB, LinkTest
 RATE = "800mbit"
 
 
-class Quick(LinkTest):
+class Failing(LinkTest):
     def test_a_black_hole_in_either_direction_and_a_reset_lose_nothing(self):
         paths = [self.net.add_path(rate=RATE, family=family) for family in (4, 6, 4, 4)]
         self.traffic()
@@ -24,15 +24,6 @@ class Quick(LinkTest):
         self.flows()
         self.stop()
 
-    def test_small_messages_find_another_path(self):
-        first, _ = self.net.add_path(), self.net.add_path(routed=True)
-        self.traffic(8, 0)
-        self.flows(10)
-        first.cut()
-        time.sleep(0.2)
-        self.flows(10)
-        self.stop()
-
     def test_the_checksum_catches_corruption(self):
         path = self.net.add_path()
         self.traffic(CHECKSUM=1)
@@ -45,6 +36,17 @@ class Quick(LinkTest):
             )
         self.logs("corrupt data")
         self.flows()
+        self.stop()
+
+
+class Finding(LinkTest):
+    def test_small_messages_find_another_path(self):
+        first, _ = self.net.add_path(), self.net.add_path(routed=True)
+        self.traffic(8, 0)
+        self.flows(10)
+        first.cut()
+        time.sleep(0.2)
+        self.flows(10)
         self.stop()
 
     def test_addresses_that_both_hosts_have_or_that_share_a_nic_are_no_paths(self):
