@@ -31,7 +31,7 @@ class Contender:
 
     command: Command
     series: dict[int, str]  # By the harness's -R.
-    place: str = "usual"
+    flags: tuple[str, ...] = ()  # For the harness. They override the suite's.
 
     @property
     def name(self) -> str:

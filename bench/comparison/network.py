@@ -1,7 +1,7 @@
 """The suites across hosts: who takes part, and what each launch yields."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from comparison import machine, recovery
 from comparison.bed_venue import BedVenue
@@ -11,12 +11,16 @@ from comparison.lineups import Choices
 from comparison.peers import Installation
 from comparison.process import Command
 from comparison.results import Bound, Figure, Goal, Record
+from comparison.sizes import MIB
 from comparison.suites import GLOO_GOAL, OPEN_MPI_TCP_GOAL, Aim, NetworkSuite
 from comparison.trial import Trial
 
 OPEN_MPI = "Open MPI"
 GLOO = "Gloo"
 FIRST_PATH = " on the first path alone"
+
+# A peer that uses a long path takes most of a minute for a launch at 64 MiB.
+PEERS_LARGEST_WITH_DELAY = MIB
 
 SHARE = Bound(PLAIT, "Share of the summed rates", "%", least=90)
 STALL = Bound(PLAIT, "Stall when the path is cut", "s", most=1)
@@ -39,13 +43,12 @@ class NetworkTrial(Trial):
         return size * 8 / sum(wire.mbit_s or 0 for wire in self.suite.wires)
 
     def _watch(self, contender: Contender) -> None:
-        what = ["barrier"]
-        if self.suite.aim is Aim.RECOVERY:
-            what = ["allreduce", "-b", str(self.suite.sizes.last), "-e", str(self.suite.sizes.last)]
+        size = str(self.suite.sizes.last)
+        what = [self.suite.collectives, "-b", size, "-e", size]
         # A bound on the calls, which the watch ends long before.
         cycles = "1000" if self.suite.aim is Aim.RECOVERY else "1"
         timing = ["-n", "1", "-w", "0", "-N", cycles]
-        command = contender.command.extended(*what, "--place", contender.place, *timing)
+        command = contender.command.extended(*what, "--place", "usual", *timing, *contender.flags)
         self.record.commands[contender.name] = str(command)
         with self.venue.launch(command) as launch:
             if self.suite.aim is Aim.START:
@@ -119,12 +122,12 @@ def _open_mpi(trial: NetworkTrial, installation: Installation, name: str, paths:
 def _gloo(installation: Installation, name: str, paths: int) -> Contender:
     environment = {"GLOO_SOCKET_IFNAME": _interfaces(paths)}
     command = Command([installation.program("bench-gloo")], environment, starts_ranks=False)
-    return Contender(command, {0: name}, place="in")
+    return Contender(command, {0: name}, flags=("--place", "in"))
 
 
 def _peers(trial: NetworkTrial, installation: Installation, against: list[str]) -> list[Contender]:
     """Each is given all paths. Of unequal ones, the fastest alone may serve it better."""
-    wires = trial.suite.wires
+    wires, sizes = trial.suite.wires, trial.suite.sizes
     offers = {"": len(wires)}
     if len({wire.mbit_s for wire in wires}) > 1:
         offers[FIRST_PATH] = 1
@@ -135,6 +138,9 @@ def _peers(trial: NetworkTrial, installation: Installation, against: list[str]) 
         # The start of Gloo's ranks would be the time that each takes to import PyTorch.
         if "gloo" in against and installation.has("gloo") and trial.suite.aim is not Aim.START:
             found.append(_gloo(installation, GLOO + suffix, paths))
+    if any(wire.delay_ms for wire in wires):
+        limit = ("-e", str(max(min(PEERS_LARGEST_WITH_DELAY, sizes.last), sizes.first)))
+        return [replace(peer, flags=peer.flags + limit) for peer in found]
     return found
 
 

@@ -145,6 +145,8 @@ NETWORK_SUITES = [
         _network("start", "Start of 64 ranks on 8 hosts", Aim.START, Wire(), limit_s=150),
         ranks=64,
         hosts=8,
+        collectives="barrier",
+        sizes=Sizes(8, 8, 2),
     ),
 ]
 

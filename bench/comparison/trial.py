@@ -33,11 +33,13 @@ class Trial:
 
     def harness_command(self, contender: Contender, timing: list[str]) -> Command:
         buffers = ",".join(map(str, contender.series))
-        what = [self.suite.collectives, *self.suite.sizes.flags(), "--place", contender.place]
+        what = [self.suite.collectives, *self.suite.sizes.flags(), "--place", "usual"]
         what += ["--memory", "cuda" if self.suite.where.has_gpu else "host"]
         # Peers map each other's registered buffers during the first calls on them.
         cycles = "2" if len(contender.series) > 1 else "1"
-        return contender.command.extended(*what, "-R", buffers, "-N", cycles, *timing)
+        return contender.command.extended(
+            *what, "-R", buffers, "-N", cycles, *timing, *contender.flags
+        )
 
     def launch(self, command: Command) -> dict[str, Any]:
         """Keeps the samples of the last cycle. The harness fails if any result was wrong."""

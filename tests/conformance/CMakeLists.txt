@@ -8,6 +8,12 @@ plait_add_test(test_conformance
     USES plait_test_support
     TIMEOUT 600)
 
+add_test(NAME test_conformance_islands COMMAND test_conformance --islands)
+set_tests_properties(test_conformance_islands PROPERTIES TIMEOUT 600)
+
+add_test(NAME test_conformance_huge_islands COMMAND test_conformance --huge --hosts 01)
+set_tests_properties(test_conformance_huge_islands PROPERTIES LABELS slow TIMEOUT 300)
+
 add_test(NAME test_conformance_huge COMMAND test_conformance --huge)
 set_tests_properties(test_conformance_huge PROPERTIES LABELS heavy TIMEOUT 300)
 

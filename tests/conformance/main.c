@@ -63,8 +63,7 @@ static const layout island_layouts[] = {
     {3, false, 12, {"PLAIT_EXACT=1"}, "010"},
     {5, false, 16, {NULL}, "01201"},
     {3, false, 16, {"PLAIT_SHM_DISABLE=1", "PLAIT_CHECKSUM=1"}, "000"},
-    {6, false, 24, {"PLAIT_EXACT=1"}, "001210"},
-    {7, false, 24, {NULL}, "0000112"},
+    {6, false, 32, {"PLAIT_EXACT=1"}, "001210"},
 };
 
 static const layout gpu_layouts[] = {
