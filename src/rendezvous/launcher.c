@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "rendezvous/names.h"
+#include "rendezvous/pmix.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -23,6 +24,7 @@ typedef struct launcher {
     const char *local_size; /* These two tell whether the job spans hosts. */
     const char *hosts;
     const char *node_list;
+    bool has_pmix;
     bool names_pods;
 
     /* Together these tell the job from others, and from its earlier attempts. */
@@ -39,13 +41,16 @@ static const launcher launchers[] = {
      .size = "WORLD_SIZE",
      .local_size = "LOCAL_WORLD_SIZE",
      .node_list = "SLURM_STEP_NODELIST",
-     .job = {"MASTER_PORT", "TORCHELASTIC_RUN_ID", "TORCHELASTIC_RESTART_COUNT"},
-     .local_job = {"MASTER_ADDR"}},
+     .job = {"MASTER_PORT", "TORCHELASTIC_RUN_ID"},
+     /* Each host's agent counts only the failures that it has seen itself. */
+     .local_job = {"MASTER_ADDR", "TORCHELASTIC_RESTART_COUNT"}},
     {.rank = "OMPI_COMM_WORLD_RANK",
      .size = "OMPI_COMM_WORLD_SIZE",
      .local_size = "OMPI_COMM_WORLD_LOCAL_SIZE",
      .node_list = "SLURM_JOB_NODELIST",
-     .job = {"PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid"},
+     .has_pmix = true,
+     /* The last is a random key, so such a job has a secret even without PLAIT_SECRET. */
+     .job = {"PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid", "OMPI_MCA_orte_precondition_transports"},
      .local_job = {"PMIX_SERVER_TMPDIR"}},
     {.rank = "PMI_RANK",
      .size = "PMI_SIZE",
@@ -230,6 +235,10 @@ static plait_status find_first_host(const launcher *kind, int rank, plait_host_a
     const char *nodes = variable(kind->node_list);
     if (master != NULL) {
         return read_master_addr(master, host);
+    }
+    if (kind->has_pmix && plait_pmix_first_host(host->name)) {
+        host->source = "mpirun";
+        return PLAIT_OK;
     }
     if (nodes == NULL) {
         return kind->names_pods ? name_first_pod(rank, host) : PLAIT_OK;

@@ -1,0 +1,96 @@
+"""A real Slurm cluster, a real torchrun, and meetings that are too large for every run."""
+
+import os
+import resource
+import shutil
+import unittest
+
+from bed.case import main
+from bed.host import TOOL_PATH
+from starting import MEET, StartTest, await_true, established, example, listening_ports
+
+TORCHRUN = shutil.which("torchrun")
+
+SLURM_CONF = """
+ClusterName=test
+SlurmctldHost=gpu-a007
+SlurmUser=root
+AuthInfo=socket={folder}/munge.socket
+StateSaveLocation={folder}
+SlurmdSpoolDir=/dev/shm
+SlurmctldPidFile=/dev/shm/slurmctld.pid
+SlurmdPidFile=/dev/shm/slurmd.pid
+MailProg=/bin/true
+ProctrackType=proctrack/pgid
+SlurmdParameters=config_overrides
+NodeName=gpu-a[007-009] CPUs=2
+PartitionName=all Nodes=ALL Default=YES
+"""
+
+
+class Clusters(StartTest):
+    def start_slurm(self, bed):
+        folder = self.scratch
+        folder.chmod(0o755)
+        (folder / "slurm.conf").write_text(SLURM_CONF.format(folder=folder))
+        # With this plugin, slurmd leaves control groups alone unless it is asked to use them.
+        (folder / "cgroup.conf").write_text("CgroupPlugin=cgroup/v1\n")
+        (folder / "munge.key").write_bytes(os.urandom(128))
+        (folder / "munge.key").chmod(0o600)
+        env = {"PATH": TOOL_PATH, "SLURM_CONF": str(folder / "slurm.conf")}
+        files = [f"--{name}-file={folder}/munge.{name}" for name in ("key", "pid", "seed", "log")]
+        munged = ["munged", "--foreground", "--force", f"--socket={folder}/munge.socket", *files]
+        bed.launch(munged, [0], env, torchrun=False)
+        await_true((folder / "munge.socket").exists)
+        bed.launch(["slurmctld", "-D"], [0], env, torchrun=False)
+        await_true(lambda: listening_ports(bed.hosts[0]))
+        bed.launch(["slurmd", "-D"], env=env, torchrun=False)
+        await_true(lambda: all(6818 in listening_ports(host) for host in bed.hosts))
+        return env
+
+    def test_srun(self):
+        bed = self.network(["gpu-a007", "gpu-a008", "gpu-a009"])
+        env = self.start_slurm(bed)
+        for size, options in {5: "-N 3", 4: "-w gpu-a[008-009] -m cyclic", 2: "-N 1"}.items():
+            words = ["srun", "-n", str(size), *options.split(), example("launcher")]
+            self.assert_summed(size, bed.launch(words, [0], env, torchrun=False))
+
+    @unittest.skipUnless(TORCHRUN, "torchrun is not on the PATH")
+    def test_torchrun_with_either_rendezvous(self):
+        bed = self.network()
+        for options in (
+            "--node-rank {node} --master-addr host0 --master-port 4000",
+            "--rdzv-backend c10d --rdzv-endpoint host0:4100 --rdzv-id job",
+        ):
+
+            def words(node, options=options):
+                shape = ["--nnodes", "2", "--nproc-per-node", "2", "--no-python"]
+                return [TORCHRUN, *shape, *options.format(node=node).split(), example("launcher")]
+
+            self.assert_summed(4, bed.launch(words, torchrun=False))
+
+    def test_more_hosts_than_one_rank_takes(self):
+        hosts = 24
+        bed = self.network(hosts)
+        layout = [*range(hosts), 0]
+        early = self.launch(bed, [MEET, "host0:4000"], layout, only=range(hosts))
+        await_true(lambda: all(map(established, bed.hosts)))
+        self.await_rest([early])
+        self.assertEqual(established(bed.hosts[0]), 16)
+        self.assert_met(layout, early, self.launch(bed, [MEET, "host0:4000"], layout, only=[hosts]))
+        self.assert_met(layout, self.launch(bed, [MEET, f"file:{self.scratch}/id"], layout))
+
+        # The first host takes those that cannot reach the one that it referred them to.
+        bed.paths[0].on_arrival("tcp flags == syn tcp dport != 4000 drop")
+        self.assert_met(layout, self.launch(bed, [MEET, "host0:4000"], layout))
+
+    def test_the_most_ranks_there_can_be(self):
+        _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+        layout = [rank // 512 for rank in range(1024)]
+        job = self.launch(self.network(), [MEET, "host0:4000"], layout)
+        self.assert_met([512 * host for host in layout], job)
+
+
+if __name__ == "__main__":
+    main()
