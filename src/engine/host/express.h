@@ -1,5 +1,5 @@
 /* The two steps of a small one-shot all-reduce, written out by hand: in a call this short, the
- * walker's generality costs a third of the time. The messages are the walker's, so ranks need not
+ * walker's generality adds a quarter to the time. The messages are the walker's, so ranks need not
  * agree on which of the two they use, and the walker takes over if a peer is slow. */
 #ifndef PLAIT_ENGINE_HOST_EXPRESS_H
 #define PLAIT_ENGINE_HOST_EXPRESS_H
