@@ -39,6 +39,7 @@ void usual_calls_give_the_hosts_bits(test_rank *self);
 plait_comm *join(test_rank *self);
 void part(test_rank *self, plait_comm *comm);
 
+/* Of float32, so that with a count of whole packs it takes the short way through the kernel. */
 call sum_of(size_t count, uint64_t seed);
 
 /* Functions of the driver that support/gpu.h lacks. The first returns the CUresult. */

@@ -26,7 +26,7 @@ void part(test_rank *self, plait_comm *comm)
 
 call sum_of(size_t count, uint64_t seed)
 {
-    return (call){.kind = ALLREDUCE, .type = PLAIT_INT32, .count = count, .seed = seed};
+    return (call){.kind = ALLREDUCE, .type = PLAIT_FLOAT32, .count = count, .seed = seed};
 }
 
 /* gpu_attach() has loaded the driver. */

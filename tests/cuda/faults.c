@@ -60,6 +60,11 @@ static void abort_and_part(batch *work, plait_comm *comm)
         .kind = collective, .type = PLAIT_INT32, .count = elements, __VA_ARGS__ \
     }
 
+#define FLOATS(elements, own)                                                          \
+    {                                                                                  \
+        .kind = ALLREDUCE, .type = PLAIT_FLOAT32, .count = elements, .own_memory = own \
+    }
+
 static void collectives_that_differ_name_the_odd_rank(batch *work)
 {
     static const struct {
@@ -77,6 +82,9 @@ static void collectives_that_differ_name_the_odd_rank(batch *work)
         {{.kind = ALLREDUCE, .type = PLAIT_FLOAT32, .count = 8},
          INTS(ALLREDUCE, 8),
          "the type differs"},
+        {FLOATS(300000, NOWHERE), FLOATS(900000, NOWHERE),
+         "rank 2 called allreduce(300000 x float"},
+        {FLOATS(300000, EVERYWHERE), FLOATS(900000, EVERYWHERE), "the count differs"},
         {INTS(ALLREDUCE, 8, .op = PLAIT_MAX), INTS(ALLREDUCE, 8), "the operator differs"},
         {INTS(BROADCAST, 70000, .root = 2), INTS(BROADCAST, 70000), "the root differs"},
         {INTS(BARRIER, 0), INTS(ALLTOALLV, 5000), "rank 2 called barrier(); ranks 0-1 called all"},
@@ -164,6 +172,31 @@ static void a_replay_that_differs_fails_the_communicator(batch *work)
     gpu_graph_close(self, graph);
 }
 
+/* No peer calls, so the first of the two is still waiting when the second starts. */
+static void a_replay_that_overlaps_a_call_is_an_error(batch *work)
+{
+    test_rank *self = work->self;
+    void *other = gpu_stream_open(self);
+    plait_comm *comm = join(self);
+    staged_call *staged = batch_stage(work, comm, sum_of(1000, 1));
+    batch_upload(work);
+    gpu_capture_begin(self, work->stream);
+    EXPECT_OK(self, call_issue(self, staged, NULL));
+    void *graph = gpu_graph_prepare(self, gpu_capture_end(self, work->stream), work->stream);
+    batch_settle(work);
+    rank_barrier(self);
+    if (self->rank == 0) {
+        staged->stream = other;
+        EXPECT_OK(self, call_issue(self, staged, NULL));
+        gpu_graph_launch(self, graph, work->stream);
+    }
+    EXPECT_ERROR(self, await_failure(comm), PLAIT_ERR_USAGE, "rank 0: two GPU calls");
+    abort_and_part(work, comm);
+    EXPECT(self, gpu_stream_wait(other) == 0);
+    gpu_graph_close(self, graph);
+    gpu_stream_close(self, other);
+}
+
 static void the_deadline_names_the_absent_rank(batch *work)
 {
     test_rank *self = work->self;
@@ -223,6 +256,7 @@ const gpu_case fault_cases[] = {
     GPU_CASE(a_receive_that_differs_shows_both_ends),
     GPU_CASE(a_pair_of_an_alltoallv_differs),
     GPU_CASE(a_replay_that_differs_fails_the_communicator),
+    GPU_CASE(a_replay_that_overlaps_a_call_is_an_error),
     GPU_CASE(the_deadline_names_the_absent_rank),
     GPU_CASE(an_abort_ends_the_waits_of_peers),
     GPU_CASE(a_rank_that_leaves_early_is_named),
@@ -257,11 +291,13 @@ void a_killed_rank_is_named_within_a_second(test_rank *self)
     batch_close(work);
 }
 
-/* A program that only synchronises its stream still gets an error, and not garbage. */
+/* A program that only synchronises its stream still gets an error, and not garbage. The lost
+ * context fails its other communicators too. */
 void a_held_stream_traps_at_the_deadline(test_rank *self)
 {
     batch *work = batch_open(self, true, ARENA_BYTES);
     plait_comm *comm = join(self);
+    plait_comm *bystander = join(self);
     if (self->rank != ODD_RANK) {
         staged_call *staged = batch_stage(work, comm, sum_of(1000, 1));
         staged->timeout_ms = 200;
@@ -270,6 +306,11 @@ void a_held_stream_traps_at_the_deadline(test_rank *self)
         EXPECT(self, gpu_stream_wait(work->stream) != 0);
     }
     EXPECT_ERROR(self, await_failure(comm), PLAIT_ERR_TIMEOUT, "rank 2 did not arrive");
+    rank_barrier(self);
+    uint64_t trapped_ms = clock_ms();
+    EXPECT_ERROR(self, await_failure(bystander), PLAIT_ERR_CUDA, "the GPU has stopped");
+    EXPECT(self, clock_ms() - trapped_ms < 1000);
+    part(self, bystander);
     part(self, comm);
     rank_expect_exit(self);
     _Exit(0); /* The batch's memory went with the context. */

@@ -5,6 +5,18 @@
 /* Longer than blocks keep their places on a shared GPU. */
 #define LATE_MS 150
 
+#define CROWD 3
+#define CROWD_BYTES (32 * MIB)
+
+/* As batch_finish(), for one call in ordinary memory whose communicator may be gone. */
+static void expect_result(batch *work, const staged_call *staged)
+{
+    arena_download(&work->arenas[0], work->stream);
+    EXPECT(work->self, gpu_stream_wait(work->stream) == 0);
+    call_check_result(work->self, staged);
+    batch_discard(work);
+}
+
 static void a_late_rank_loses_nothing(batch *work)
 {
     test_rank *self = work->self;
@@ -93,10 +105,65 @@ static void destroying_waits_for_pending_calls(batch *work)
     EXPECT(self, done);
     rank_barrier(self);
     EXPECT(self, gpu_stream_wait(work->stream) == 0);
-    arena_download(&work->arenas[0], work->stream);
+    expect_result(work, staged);
+}
+
+/* Plait cannot wait for a replay, and must not cut it short either. */
+static void a_replay_outlasts_its_communicator(batch *work)
+{
+    test_rank *self = work->self;
+    plait_comm *comm = join(self);
+    staged_call *staged = batch_stage(work, comm, sum_of(100, 1));
+    batch_upload(work);
+    gpu_capture_begin(self, work->stream);
+    EXPECT_OK(self, call_issue(self, staged, NULL));
+    void *graph = gpu_graph_prepare(self, gpu_capture_end(self, work->stream), work->stream);
+    batch_settle(work);
+    rank_barrier(self);
+    if (self->rank == 0) {
+        gpu_graph_launch(self, graph, work->stream);
+        sleep_ms(LATE_MS);
+        EXPECT_OK(self, plait_comm_destroy(comm));
+    }
+    rank_barrier(self);
+    if (self->rank != 0) {
+        gpu_graph_launch(self, graph, work->stream);
+    }
     EXPECT(self, gpu_stream_wait(work->stream) == 0);
-    call_check_result(self, staged);
-    batch_discard(work);
+    rank_barrier(self);
+    expect_result(work, staged);
+    part(self, self->rank == 0 ? NULL : comm);
+    gpu_graph_close(self, graph);
+}
+
+/* Rank 0 has them all running before any peer comes, and each asks for most of the pool. */
+static void large_calls_share_the_pool(batch *work)
+{
+    test_rank *self = work->self;
+    batch *large = batch_open(self, true, CROWD * (CROWD_BYTES + MIB));
+    plait_comm *comms[CROWD];
+    void *streams[CROWD];
+    for (int i = 0; i < CROWD; i++) {
+        streams[i] = gpu_stream_open(self);
+        comms[i] = join(self);
+        call what = sum_of(CROWD_BYTES / sizeof(float), (uint64_t)i);
+        what.in_place = EVERYWHERE;
+        batch_stage(large, comms[i], what)->stream = streams[i];
+    }
+    batch_upload(large);
+    batch_settle(large);
+    rank_barrier(self);
+    sleep_ms(self->rank == 0 ? 0 : LATE_MS);
+    batch_issue_all(large);
+    for (int i = 0; i < CROWD; i++) {
+        batch_await_stream(large, streams[i]);
+    }
+    batch_finish(large);
+    for (int i = 0; i < CROWD; i++) {
+        part(self, comms[i]);
+        gpu_stream_close(self, streams[i]);
+    }
+    batch_close(large);
 }
 
 const gpu_case order_cases[] = {
@@ -105,5 +172,7 @@ const gpu_case order_cases[] = {
     GPU_CASE(a_capture_that_forks_keeps_the_order),
     GPU_CASE(a_capture_refuses_a_request),
     GPU_CASE(destroying_waits_for_pending_calls),
+    GPU_CASE(a_replay_outlasts_its_communicator),
+    GPU_CASE(large_calls_share_the_pool),
     {0},
 };

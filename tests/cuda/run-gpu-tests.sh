@@ -109,6 +109,10 @@ part_sanitizer() {
             "${conformance[@]}" --ranks 2 --quick --only "$cases"
         check "$tool, spinning" env PLAIT_CUDA_WAIT=spin PLAIT_ALGO=two-shot "${sanitizer[@]}" \
             "$test_cuda" few
+        if [[ $tool == memcheck ]]; then
+            check "$tool, on calls that differ" env PLAIT_CUDA_WAIT=spin "${sanitizer[@]}" \
+                "$test_cuda" processes '*_that_differ*'
+        fi
     done
 }
 
@@ -125,4 +129,8 @@ if ((${#failed[@]} > 0)); then
     printf 'failed: %s\n' "${failed[@]}" >&2
     exit 1
 fi
-echo "GPU tests passed"
+if ((${#skipped[@]} > 0)); then
+    echo "The GPU tests that ran passed, but some were skipped"
+else
+    echo "GPU tests passed"
+fi

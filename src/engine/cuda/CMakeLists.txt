@@ -38,8 +38,9 @@ endif()
 # multiply-add would change the bits of a reduction.
 set(fatbin ${CMAKE_CURRENT_BINARY_DIR}/kernels.fatbin)
 add_custom_command(OUTPUT ${fatbin}
-    COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} -fatbin -std=c++17 --fmad=false ${nvcc_options}
-        -Xfatbin=-compress-all -I${PROJECT_SOURCE_DIR}/include -I${PROJECT_SOURCE_DIR}/src
+    COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} -fatbin -std=c++17 --fmad=false --threads=0
+        -Xfatbin=-compress-all ${nvcc_options}
+        -I${PROJECT_SOURCE_DIR}/include -I${PROJECT_SOURCE_DIR}/src
         -MD -MF ${fatbin}.d ${CMAKE_CURRENT_SOURCE_DIR}/kernel/kernels.cu -o ${fatbin}
     DEPENDS kernel/kernels.cu
     DEPFILE ${fatbin}.d

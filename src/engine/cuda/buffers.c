@@ -75,12 +75,13 @@ static void make_offer(plait_cuda *engine, own_buffer *buffer)
     }
 }
 
-/* After a failure, peers' kernels may still be using the buffer. They unmap it when they close. */
-static void withdraw_first(offer **link)
+/* Peers unmap a buffer that is `still_needed` when they close. So it is after a failure too, when
+ * their kernels may be behind this rank's. */
+static void withdraw_first(offer **link, bool still_needed)
 {
     offer *first = *link;
     *link = first->next;
-    if (PLAIT_CUDA_READ(first->engine->desk->board.failed) == 0) {
+    if (!still_needed && PLAIT_CUDA_READ(first->engine->desk->board.failed) == 0) {
         tell_peers(first->engine, first->loan, PLAIT_CUDA_WITHDRAWN);
     }
     free(first);
@@ -168,7 +169,7 @@ void plait_cuda_loans_end(plait_cuda *engine)
     for (own_buffer *buffer = buffers.first; buffer != NULL; buffer = buffer->next) {
         offer **link = find_offer(buffer, engine);
         if (*link != NULL) {
-            withdraw_first(link);
+            withdraw_first(link, engine->graphs > 0);
         }
     }
     pthread_mutex_unlock(&buffers.mutex);
@@ -223,7 +224,7 @@ static plait_cuda_region *forget_buffer(uint64_t address)
     }
     *link = buffer->next;
     while (buffer->offers != NULL) {
-        withdraw_first(&buffer->offers);
+        withdraw_first(&buffer->offers, false);
     }
     plait_cuda_region *region = buffer->region;
     free(buffer);

@@ -81,7 +81,7 @@ static int lane_at_peers(const plait_cuda *engine, const plait_cuda_draft *draft
 /* Ranks that share a pool, and the lanes of each, start to look at different places in it. */
 static uint16_t pool_hint(const plait_cuda *engine, int lane)
 {
-    unsigned words = PLAIT_CUDA_POOL_WORDS - 1;
+    unsigned words = PLAIT_CUDA_COMMON_WORDS - 1;
     unsigned of_rank = words * engine->place_in_context / engine->survey.per_context;
     unsigned of_lane = words * (unsigned)lane / (unsigned)plait_cuda_lane_count(engine->size);
     return (uint16_t)(1 + (of_rank + of_lane) % words);
@@ -113,7 +113,7 @@ static plait_cuda_lane_orders describe_lane(const plait_cuda_queue *queue)
         .on_one_gpu = engine->survey.one_gpu && engine->medium == PLAIT_CUDA_ON_GPU &&
                       !engine->survey.streams_wait,
         .trap_turns = engine->survey.time_sliced ? (uint8_t)engine->size : 0,
-        .tells_host = queue->has_ticket,
+        .tells_host = queue->has_ticket || engine->medium == PLAIT_CUDA_ON_HOST,
     };
 }
 

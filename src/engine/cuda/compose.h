@@ -10,7 +10,7 @@ typedef struct plait_cuda_queue {
     int lane;
     const plait_cuda_draft *const *drafts;
     size_t count;
-    uint32_t number; /* Of the launch in hand; 0 in a graph. */
+    uint64_t number; /* Of the launch in hand; 0 in a graph. */
     bool has_ticket;
 } plait_cuda_queue;
 

@@ -122,7 +122,10 @@ plait_status plait_cuda_device_load(plait_cuda_device *device)
 plait_status plait_cuda_device_health(const plait_cuda_device *device)
 {
     plait_cuda_visit visit;
-    PLAIT_TRY(plait_cuda_enter(device, &visit));
+    plait_status status = plait_cuda_enter(device, &visit);
+    if (status != PLAIT_OK) {
+        return plait_fail(status, "the GPU has stopped: %s", plait_last_error());
+    }
     CUresult result = plait_cu.cuStreamQuery(device->stream);
     plait_cuda_leave(&visit);
     return plait_cuda_check(result == CUDA_ERROR_NOT_READY ? CUDA_SUCCESS : result,

@@ -111,10 +111,13 @@ void plait_cuda_close(plait_cuda *engine)
 
     plait_watch_set_hook(engine->watch, NULL, NULL);
     plait_cuda_part_with_watch(engine);
+    if (engine->outcome.status != PLAIT_OK) {
+        plait_cuda_release(engine);
+    }
     plait_cuda_loans_end(engine);
 
-    /* Nobody is left to release a replay that was still under way. */
-    plait_cuda_release(engine);
+    /* A replay may still be under way. It goes on unwatched, and traps if it cannot finish. */
+    plait_cuda_force_gates(engine);
     wind_down(engine);
     plait_cuda_steward_retire(engine);
     (void)plait_error_raise(&callers);

@@ -143,13 +143,18 @@ static void pass_on_report(const plait_cuda *engine)
     }
 }
 
-void plait_cuda_stop_kernels(plait_cuda *engine)
+void plait_cuda_force_gates(plait_cuda *engine)
 {
     plait_cuda_board *board = &engine->desk->board;
-    __atomic_store_n(&board->failed, 1, __ATOMIC_SEQ_CST);
     for (size_t gate = 0; gate < PLAIT_COUNT_OF(board->gates); gate++) {
         __atomic_store_n(&board->gates[gate].bytes.forced, 1, __ATOMIC_SEQ_CST);
     }
+}
+
+void plait_cuda_stop_kernels(plait_cuda *engine)
+{
+    __atomic_store_n(&engine->desk->board.failed, 1, __ATOMIC_SEQ_CST);
+    plait_cuda_force_gates(engine);
 }
 
 /* The watch is there. */

@@ -14,6 +14,9 @@ void plait_cuda_fail(plait_cuda *engine, plait_status status);
 /* Ends the waits of kernels and streams. Their calls fail, and hold their streams. */
 void plait_cuda_stop_kernels(plait_cuda *engine);
 
+/* Streams wait for no peer any more, and leave that to their kernels. */
+void plait_cuda_force_gates(plait_cuda *engine);
+
 /* Keeps the watch's last word for tickets. */
 void plait_cuda_part_with_watch(plait_cuda *engine);
 

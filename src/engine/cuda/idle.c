@@ -21,17 +21,11 @@ static bool ask(plait_cuda *engine)
     if (is_known_idle(engine)) {
         return true;
     }
-    uint32_t *copy = engine->desk->finished;
-    size_t bytes = sizeof engine->desk->finished;
-    if (engine->medium == PLAIT_CUDA_ON_HOST) {
-        const plait_cuda_page *page = plait_cuda_plot_on_host(engine->own_page);
-        for (int lane = 0; lane < PLAIT_CUDA_MAX_LANES; lane++) {
-            copy[lane] = PLAIT_CUDA_READ(page->finished[lane]);
-        }
-    } else {
-        CUdeviceptr from = plait_cuda_finished_on_gpu(engine);
-        engine->is_asking = plait_cu.cuMemcpyDtoHAsync(copy, from, bytes, stream) == CUDA_SUCCESS;
-    }
+    /* With the page in host memory, every launch tells. */
+    engine->is_asking =
+        engine->medium == PLAIT_CUDA_ON_GPU &&
+        plait_cu.cuMemcpyDtoHAsync(engine->desk->finished, plait_cuda_finished_on_gpu(engine),
+                                   sizeof engine->desk->finished, stream) == CUDA_SUCCESS;
     return false;
 }
 

@@ -46,8 +46,9 @@ static plait_status follow_last_launch(const plait_cuda_target *target,
     plait_cuda_lane *lane = lane_of(queue);
     if (lane->stream_id != target->stream_id && !plait_cuda_lane_is_idle(engine, queue->lane)) {
         CUdeviceptr finished =
-            plait_cuda_finished_on_gpu(engine) + (size_t)queue->lane * sizeof(uint32_t);
-        CUstreamBatchMemOpParams wait = wait_for(finished, lane->launched);
+            plait_cuda_finished_on_gpu(engine) + (size_t)queue->lane * sizeof(uint64_t);
+        /* The low halves do, since the wait compares them modulo 2^32. */
+        CUstreamBatchMemOpParams wait = wait_for(finished, (uint32_t)lane->launched);
         PLAIT_TRY(PLAIT_CU(cuStreamBatchMemOp, target->stream, 1, &wait, 0));
     }
     lane->stream_id = target->stream_id;
@@ -149,12 +150,6 @@ static plait_status start_with_waits(const plait_cuda_draft *draft, const plait_
     return start_kernel(device, target, argument);
 }
 
-static uint32_t next_number(const plait_cuda_queue *queue)
-{
-    uint32_t number = atomic_load_explicit(&lane_of(queue)->launched, memory_order_relaxed) + 1;
-    return number != 0 ? number : 1;
-}
-
 /* Launches the front of each queue. None is empty. A stream can wait for all of several gates but
  * not for any of them, and one lane must not hold up another: so several lanes spin. */
 static plait_status launch_wave(const plait_cuda_target *target, plait_cuda_queue *queues,
@@ -165,8 +160,9 @@ static plait_status launch_wave(const plait_cuda_target *target, plait_cuda_queu
     if (depth == 0) {
         return plait_fail(PLAIT_ERR_UNSUPPORTED, "the group has too many GPU calls for one device");
     }
+    /* Counted first: after an error some kernels may be queued, and the lane must not seem idle. */
     for (size_t i = 0; i < count; i++) {
-        queues[i].number = target->captures ? 0 : next_number(&queues[i]);
+        queues[i].number = target->captures ? 0 : ++lane_of(&queues[i])->launched;
     }
     plait_cuda_argument argument;
     plait_cuda_compose(queues, count, depth, &argument);
@@ -176,10 +172,6 @@ static plait_status launch_wave(const plait_cuda_target *target, plait_cuda_queu
         size_t taken = plait_min(queues[i].count, depth);
         queues[i].drafts += taken;
         queues[i].count -= taken;
-        if (!target->captures) {
-            atomic_store_explicit(&lane_of(&queues[i])->launched, queues[i].number,
-                                  memory_order_release);
-        }
     }
     return PLAIT_OK;
 }

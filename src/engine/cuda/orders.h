@@ -32,7 +32,7 @@ typedef struct plait_cuda_orders {
 
 typedef struct plait_cuda_lane_orders {
     plait_cuda_contact own;
-    uint32_t number; /* Of this launch in the lane; 0 in a graph. */
+    uint64_t number; /* Of this launch in the lane; 0 in a graph. */
     uint32_t tasks_at;
     uint32_t slots_at;      /* In this rank's page. */
     uint32_t peer_slots_at; /* In the other members' pages. */

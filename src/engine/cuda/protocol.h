@@ -109,7 +109,7 @@ typedef struct plait_cuda_page {
     uint32_t reported;
     uint32_t departures[PLAIT_CUDA_MAX_LANES]; /* Of the blocks of the running launch. */
     uint64_t calls[PLAIT_CUDA_MAX_LANES];      /* Finished so far. */
-    uint32_t finished[PLAIT_CUDA_MAX_LANES]; /* The latest launch to end. Replays have no number. */
+    uint64_t finished[PLAIT_CUDA_MAX_LANES]; /* The latest launch to end. Replays have no number. */
     plait_cuda_contact contacts[PLAIT_CUDA_MAX_RANKS];
 } plait_cuda_page;
 
@@ -119,8 +119,12 @@ typedef struct plait_cuda_page {
  * a power of two of units, aligned, within one word of the bitmap. */
 #define PLAIT_CUDA_UNITS_PER_WORD 32U
 
-/* The first word covers the bitmap itself, so claims start at the second. */
-#define PLAIT_CUDA_POOL_WORDS 33U
+/* The first word covers the bitmap itself, so claims start at the second. The last words are a
+ * reserve for claims of one unit: large calls can take all the rest, and a strand with no unit is
+ * far slower than one with a single unit. */
+#define PLAIT_CUDA_COMMON_WORDS 33U
+#define PLAIT_CUDA_POOL_WORDS (PLAIT_CUDA_COMMON_WORDS + 12U)
+#define PLAIT_CUDA_COMMON_UNITS (PLAIT_CUDA_COMMON_WORDS * PLAIT_CUDA_UNITS_PER_WORD)
 #define PLAIT_CUDA_POOL_UNITS (PLAIT_CUDA_POOL_WORDS * PLAIT_CUDA_UNITS_PER_WORD)
 
 /* ---- The board ------------------------------------------------------------------------------ */
@@ -165,8 +169,8 @@ typedef union plait_cuda_gate {
 typedef struct plait_cuda_lane_news {
     /* As in the page, but only of launches that fail or are asked to tell: a kernel that has
      * written host memory takes longer to end. */
-    uint32_t finished;
-    uint32_t spoiled; /* The number of the first launch that failed, or 0. */
+    uint64_t finished;
+    uint64_t spoiled; /* The number of the first launch that failed, or 0. */
 
     /* While the stream waits at the gates: for which barrier, and how long it may. Else 0. */
     uint64_t parked_at;

@@ -1,5 +1,6 @@
 #include "engine/cuda/region.h"
 
+#include "base/system.h"
 #include "link/shm/handout.h"
 
 #include <fcntl.h>
@@ -88,12 +89,17 @@ static plait_status make_on_gpu(plait_cuda_region *region)
         return status;
     }
     fcntl(region->fd, F_SETFD, FD_CLOEXEC);
+    region->fd = plait_avoid_standard_streams(region->fd);
+    if (region->fd < 0) {
+        plait_cu.cuMemRelease(handle);
+        return plait_fail_errno("cannot keep a descriptor for GPU memory");
+    }
     return map_handle(region, handle);
 }
 
 static plait_status make_on_host(plait_cuda_region *region)
 {
-    region->fd = memfd_create("plait-cuda", MFD_CLOEXEC);
+    region->fd = plait_avoid_standard_streams(memfd_create("plait-cuda", MFD_CLOEXEC));
     if (region->fd < 0) {
         return plait_fail_errno("cannot make host memory for the GPU");
     }
@@ -240,11 +246,12 @@ void plait_cuda_region_shelve(plait_cuda_region *region)
     }
 }
 
-static plait_cuda_region *use_unused(const plait_cuda_device *device)
+static plait_cuda_region *use_unused(const plait_cuda_device *device, plait_cuda_medium medium)
 {
     lock();
     plait_cuda_region *region = regions.first;
-    while (region != NULL && (region->device != device || region->users > 0)) {
+    while (region != NULL &&
+           (region->device != device || region->name.medium != medium || region->users > 0)) {
         region = region->next;
     }
     if (region != NULL) {
@@ -254,9 +261,10 @@ static plait_cuda_region *use_unused(const plait_cuda_device *device)
     return region;
 }
 
-void plait_cuda_region_drop_unused(const plait_cuda_device *device)
+void plait_cuda_region_drop_unused(const plait_cuda_device *device, plait_cuda_medium medium)
 {
-    for (plait_cuda_region *region = use_unused(device); region; region = use_unused(device)) {
+    plait_cuda_region *region = NULL;
+    while ((region = use_unused(device, medium)) != NULL) {
         plait_cuda_region_drop(region);
     }
 }

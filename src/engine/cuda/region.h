@@ -45,8 +45,9 @@ plait_status plait_cuda_region_map(const plait_cuda_device *device,
 void plait_cuda_region_drop(plait_cuda_region *region);
 
 /* As plait_cuda_region_drop(), but leaves the mapping for a later user or for
- * plait_cuda_region_drop_unused(). Unmapping can wait for the kernels that are running. */
+ * plait_cuda_region_drop_unused(). Unmapping host memory can wait for the kernels that are running.
+ */
 void plait_cuda_region_shelve(plait_cuda_region *region);
-void plait_cuda_region_drop_unused(const plait_cuda_device *device);
+void plait_cuda_region_drop_unused(const plait_cuda_device *device, plait_cuda_medium medium);
 
 #endif

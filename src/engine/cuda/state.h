@@ -24,7 +24,7 @@ typedef struct plait_cuda_loan {
 /* The board, and after it what only hosts use. */
 typedef struct plait_cuda_desk {
     plait_cuda_board board;
-    uint32_t finished[PLAIT_CUDA_MAX_LANES]; /* The latest copy of the page's. */
+    uint64_t finished[PLAIT_CUDA_MAX_LANES]; /* The latest copy of the page's. */
     atomic_bool has_notice;                  /* Some peer has offered or withdrawn a loan. */
     atomic_bool
         closed[PLAIT_CUDA_MAX_RANKS]; /* That rank will not touch this one's memory again. */
@@ -50,7 +50,7 @@ typedef struct plait_cuda_peer {
 
 typedef struct plait_cuda_lane {
     pthread_mutex_t mutex;        /* Held from numbering a launch until it is on its stream. */
-    _Atomic uint32_t launched;    /* The number of the latest launch outside a graph, or 0. */
+    _Atomic uint64_t launched;    /* The number of the latest launch outside a graph, or 0. */
     unsigned long long stream_id; /* Of that launch. */
 
     /* The latest capture of this lane, and where in it the lane's latest call ends. */
@@ -123,12 +123,6 @@ static inline plait_cuda_desk *plait_cuda_desk_of(const plait_cuda *engine, int 
     return plait_cuda_plot_on_host(engine->peers[rank].desk);
 }
 
-/* Launch numbers wrap, and skip 0. */
-static inline bool plait_cuda_number_reached(uint32_t latest, uint32_t number)
-{
-    return (int32_t)(latest - number) >= 0;
-}
-
 static inline CUdeviceptr plait_cuda_finished_on_gpu(const plait_cuda *engine)
 {
     return engine->contact.page + offsetof(plait_cuda_page, finished);
@@ -137,7 +131,7 @@ static inline CUdeviceptr plait_cuda_finished_on_gpu(const plait_cuda *engine)
 /* Whether every launch outside a graph is known to have ended; see plait_cuda_find_idle(). */
 static inline bool plait_cuda_lane_is_idle(const plait_cuda *engine, int lane)
 {
-    uint32_t launched = atomic_load(&engine->lanes[lane].launched);
+    uint64_t launched = atomic_load(&engine->lanes[lane].launched);
     return PLAIT_CUDA_READ(engine->desk->board.lanes[lane].finished) == launched ||
            PLAIT_CUDA_READ(engine->desk->finished[lane]) == launched;
 }

@@ -21,6 +21,7 @@ struct plait_cuda_steward {
     plait_cuda_plot bell;
     pthread_mutex_t mutex; /* Held while it works. */
     plait_cuda *engines;
+    bool has_shelved; /* Peers' host memory. */
     bool dismissed;
 };
 
@@ -62,9 +63,9 @@ static bool is_quiet(plait_cuda *engine)
     return plait_cuda_device_health(engine->device) != PLAIT_OK;
 }
 
-static void leave_peers(plait_cuda *engine)
+/* Needs no context. */
+static void leave_memory(plait_cuda *engine)
 {
-    plait_cuda_loans_give_back(engine);
     for (int rank = 0; rank < engine->size; rank++) {
         plait_cuda_peer *peer = &engine->peers[rank];
         if (peer->desk.region != NULL) {
@@ -75,12 +76,18 @@ static void leave_peers(plait_cuda *engine)
         plait_cuda_shelve(&peer->page);
         plait_cuda_shelve(&peer->pool);
     }
+    engine->has_left = true;
+}
+
+static void leave_peers(plait_cuda *engine)
+{
+    plait_cuda_loans_give_back(engine);
     for (int lane = 0; lane < plait_cuda_lane_count(engine->size); lane++) {
         if (engine->lanes[lane].captured != NULL) {
             plait_cu.cuEventDestroy(engine->lanes[lane].captured);
         }
     }
-    engine->has_left = true;
+    leave_memory(engine);
 }
 
 /* A peer that was killed never says that it has closed, and its kernels may outlive it. The plots
@@ -150,7 +157,6 @@ static void answer_loans(const plait_cuda_steward *steward)
     }
 }
 
-/* Unmapping host memory waits for running kernels, so it is left until none of Plait's can run. */
 static void clear_up(plait_cuda_steward *steward)
 {
     bool any_left = false;
@@ -160,10 +166,21 @@ static void clear_up(plait_cuda_steward *steward)
             any_left = true;
         }
     }
-    if (any_left && !is_needed(steward)) {
-        plait_cuda_region_drop_unused(steward->device);
+    if (any_left) {
+        plait_cuda_region_drop_unused(steward->device, PLAIT_CUDA_ON_GPU);
+        steward->has_shelved = true;
     }
     free_unused(steward);
+}
+
+/* The context is lost, and its kernels with it. Peers must still hear that this rank has closed. */
+static void clear_up_lost(plait_cuda_steward *steward)
+{
+    for (plait_cuda *engine = steward->engines; engine != NULL; engine = engine->next) {
+        if (!engine->is_open && !engine->has_left) {
+            leave_memory(engine);
+        }
+    }
 }
 
 /* The mutex is held. */
@@ -176,13 +193,27 @@ static void work(plait_cuda_steward *steward, bool serves)
         check_health(steward);
     }
     plait_cuda_visit visit;
-    if (plait_cuda_enter(steward->device, &visit) == PLAIT_OK) {
-        if (serves) {
-            answer_loans(steward);
-        }
-        clear_up(steward);
+    if (plait_cuda_enter(steward->device, &visit) != PLAIT_OK) {
+        clear_up_lost(steward);
+        return;
+    }
+    if (serves) {
+        answer_loans(steward);
+    }
+    clear_up(steward);
+    plait_cuda_leave(&visit);
+}
+
+/* This can wait for running kernels. So no caller does it, and none of Plait's can be running. */
+static void unmap_host_memory(plait_cuda_steward *steward)
+{
+    plait_cuda_visit visit;
+    if (steward->has_shelved && !steward->dismissed &&
+        plait_cuda_enter(steward->device, &visit) == PLAIT_OK) {
+        plait_cuda_region_drop_unused(steward->device, PLAIT_CUDA_ON_HOST);
         plait_cuda_leave(&visit);
     }
+    steward->has_shelved = false;
 }
 
 static void *run(void *argument)
@@ -194,6 +225,9 @@ static void *run(void *argument)
         pthread_mutex_lock(&steward->mutex);
         work(steward, true);
         bool needed = is_needed(steward);
+        if (!needed) {
+            unmap_host_memory(steward);
+        }
         pthread_mutex_unlock(&steward->mutex);
         plait_doorbell_sleep(bell, heard, needed ? BUSY_NAP_NS : IDLE_NAP_NS);
     }

@@ -11,7 +11,7 @@
 /* No rank knows how long an alltoallv's longest block is, so all plan for this. */
 #define ALLTOALLV_BLOCK_BYTES (4 * PLAIT_MIB)
 
-#define POOL_UNITS ((PLAIT_CUDA_POOL_WORDS - 1) * PLAIT_CUDA_UNITS_PER_WORD)
+#define CLAIMABLE_UNITS (PLAIT_CUDA_COMMON_UNITS - PLAIT_CUDA_UNITS_PER_WORD)
 
 /* The longest message that goes in one hop. The first row that matches wins. */
 static size_t one_shot_limit(const plait_cuda *engine)
@@ -98,24 +98,29 @@ static bool try_spare(plait_cuda_draft *draft, plait_cuda_lane_geometry lane, si
 
 /* The most units for each strand. Where a barrier costs a turn on the GPU, cells are as large as
  * the pool allows. */
-static size_t unit_budget(const plait_cuda *engine, size_t strands)
+static size_t unit_budget(const plait_cuda_draft *draft)
 {
-    size_t units = POOL_UNITS / engine->survey.per_context;
+    const plait_cuda *engine = draft->engine;
+    size_t units = CLAIMABLE_UNITS / engine->survey.per_context;
     if (!engine->survey.streams_wait) {
         size_t cached_bytes = engine->survey.cached_bytes / engine->survey.side_by_side;
         units = plait_min(units, cached_bytes / plait_cuda_unit_bytes(engine->medium));
     }
-    return plait_min(units / strands, PLAIT_CUDA_UNITS_PER_WORD);
+    if (draft->lane != PLAIT_CUDA_COLLECTIVE_LANE) {
+        units /= (size_t)engine->size; /* A group may send to every rank at once. */
+    }
+    return plait_min(units / draft->task.strands, PLAIT_CUDA_UNITS_PER_WORD);
 }
 
 static void use_pool(plait_cuda_draft *draft, plait_cuda_lane_geometry lane, size_t block_bytes)
 {
     plait_cuda_task *task = &draft->task;
     unsigned cells = plait_cuda_cell_count(task->algorithm, draft->members);
-    task->strands = plait_min(plait_divide_up(block_bytes * cells, STRAND_BYTES), lane.strands);
+    size_t worthwhile = plait_divide_up(block_bytes * cells, STRAND_BYTES);
+    task->strands = plait_max(plait_min(worthwhile, lane.strands), 1);
 
     size_t wanted_bytes = plait_cuda_share_bytes(block_bytes, task->strands) * cells;
-    size_t budget = unit_budget(draft->engine, task->strands);
+    size_t budget = unit_budget(draft);
     uint32_t half_bytes = plait_cuda_unit_bytes(draft->engine->medium) / 2;
     task->units = 1;
     while (half_bytes < wanted_bytes && 2U * task->units <= budget) {

@@ -8,7 +8,7 @@
 typedef struct stub {
     plait_cuda *engine;
     int lane;
-    uint32_t number;
+    uint64_t number;
 } stub;
 
 struct plait_cuda_ticket {
@@ -21,7 +21,7 @@ plait_cuda_ticket *plait_cuda_ticket_make(size_t launches)
     return calloc(1, sizeof(plait_cuda_ticket) + launches * sizeof(stub));
 }
 
-void plait_cuda_ticket_add(plait_cuda_ticket *ticket, plait_cuda *engine, int lane, uint32_t number)
+void plait_cuda_ticket_add(plait_cuda_ticket *ticket, plait_cuda *engine, int lane, uint64_t number)
 {
     atomic_fetch_add(&engine->tickets, 1);
     ticket->stubs[ticket->count++] = (stub){engine, lane, number};
@@ -31,11 +31,11 @@ void plait_cuda_ticket_add(plait_cuda_ticket *ticket, plait_cuda *engine, int la
 static bool has_succeeded(const stub *launch)
 {
     const plait_cuda_lane_news *news = &launch->engine->desk->board.lanes[launch->lane];
-    if (!plait_cuda_number_reached(PLAIT_CUDA_READ(news->finished), launch->number)) {
+    if (PLAIT_CUDA_READ(news->finished) < launch->number) {
         return false;
     }
-    uint32_t spoiled = PLAIT_CUDA_READ(news->spoiled);
-    return spoiled == 0 || !plait_cuda_number_reached(launch->number, spoiled);
+    uint64_t spoiled = PLAIT_CUDA_READ(news->spoiled);
+    return spoiled == 0 || launch->number < spoiled;
 }
 
 plait_status plait_cuda_ticket_test(plait_cuda_ticket *ticket, bool *done)

@@ -8,6 +8,6 @@
 plait_cuda_ticket *plait_cuda_ticket_make(size_t launches);
 
 void plait_cuda_ticket_add(plait_cuda_ticket *ticket, plait_cuda *engine, int lane,
-                           uint32_t number);
+                           uint64_t number);
 
 #endif

@@ -77,8 +77,7 @@ DEVICE bool poll(uint64_t barrier, unsigned tries)
  * their strands to the launch's last block, after about as long as that needs to do them all. */
 DEVICE uint64_t limited_patience_ns()
 {
-    return 50 * MILLISECOND_NS +
-           plait_max(block.task.input.total_bytes, block.task.output.total_bytes) / 4;
+    return 50 * MILLISECOND_NS + lone_block_ns();
 }
 
 /* For the leader, after a poll that failed. block.gone_ranks was read before that poll, so those
@@ -100,7 +99,7 @@ DEVICE_APART outcome judge(patience limit)
     if (has_failed()) {
         return outcome::FAILED;
     }
-    if (limit == patience::NONE) {
+    if (limit == patience::NONE && waited_ns <= block.task.timeout_ns) {
         return outcome::SUSPENDED;
     }
     if (load_acquire(&own_board()->failed) != 0) {

@@ -14,6 +14,9 @@ constexpr uint64_t GRACE_NS = 250 * MILLISECOND_NS;
 
 constexpr uint64_t TRAP_TURN_NS = 1000 * MILLISECOND_NS;
 
+/* Far longer than a flag takes to cross any link. */
+constexpr uint64_t FLIGHT_NS = 100000;
+
 constexpr unsigned NAP_NS = 20000;
 
 DEVICE bool has_failed()
@@ -80,12 +83,22 @@ DEVICE void revoke()
     sync_block();
 }
 
+/* About as long as one block needs for the whole call. */
+DEVICE uint64_t lone_block_ns()
+{
+    return plait_max(block.task.input.total_bytes, block.task.output.total_bytes) / 4;
+}
+
 /* After revoke(): a peer that had reached the handshake may have started to write. It ends at the
- * next barrier, or revokes too. For the leader. */
+ * next barrier, or revokes too. Peers do not fence between setting their flag and reading this
+ * one's, so theirs is given time to arrive. For the leader. */
 DEVICE void outwait_writers(uint64_t handshake)
 {
     if (block.grace_ends_ns == 0) {
-        block.grace_ends_ns = now_ns() + GRACE_NS;
+        block.grace_ends_ns = now_ns() + GRACE_NS + lone_block_ns();
+    }
+    for (uint64_t landed_ns = now_ns() + FLIGHT_NS; now_ns() < landed_ns;) {
+        nap_ns(NAP_NS);
     }
     NOT_UNROLLED
     for (int member = 0; member < block.lane.members; member++) {

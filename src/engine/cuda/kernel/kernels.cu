@@ -113,7 +113,11 @@ DEVICE void end_launch(const plait_cuda_lane_orders &lane, bool tells_host)
     if (lane.number == 0) {
         return;
     }
-    fence_gpu();
+    if (tells_host) {
+        fence_system();
+    } else {
+        fence_gpu();
+    }
     store_relaxed(&page_of(lane)->finished[lane.index], lane.number);
     if (tells_host) {
         auto *board = reinterpret_cast<plait_cuda_board *>(lane.own.board);

@@ -35,17 +35,18 @@ DEVICE bool try_units(uint32_t first_unit, uint32_t units, uint32_t &taken)
 DEVICE uint32_t usual_first_unit(const plait_cuda_lane_orders &lane, unsigned strand,
                                  uint32_t units)
 {
-    return (lane.pool_hint * PLAIT_CUDA_UNITS_PER_WORD + strand * units) % PLAIT_CUDA_POOL_UNITS;
+    return (lane.pool_hint * PLAIT_CUDA_UNITS_PER_WORD + strand * units) % PLAIT_CUDA_COMMON_UNITS;
 }
 
 /* Returns 0 if there is no room. */
 DEVICE uint32_t claim_units(uint32_t units)
 {
     uint32_t start = usual_first_unit(block.lane, block.strand, units);
+    uint32_t limit = units == 1 ? PLAIT_CUDA_POOL_UNITS : PLAIT_CUDA_COMMON_UNITS;
     uint32_t taken = 0;
     NOT_UNROLLED
-    for (uint32_t step = 0; step < PLAIT_CUDA_POOL_UNITS; step += units) {
-        uint32_t first_unit = (start + step) % PLAIT_CUDA_POOL_UNITS;
+    for (uint32_t step = 0; step < limit; step += units) {
+        uint32_t first_unit = (start + step) % limit;
         if (first_unit % PLAIT_CUDA_UNITS_PER_WORD == 0) {
             taken = 0;
         }
