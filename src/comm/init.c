@@ -152,11 +152,14 @@ plait_status plait_comm_init_env(plait_comm **comm, const plait_config *config)
     entrant self;
     plait_launch launch;
     PLAIT_TRY(plait_refuse_in(__func__, start_entrant(&self, comm, 0, 1, config)));
-    /* Last, since it uses up a venue, and a refused call has no effect. */
     PLAIT_TRY(plait_refuse_in(__func__, plait_launch_read(&self.terms.settings, &launch)));
     self.rank = launch.rank;
     self.size = launch.size;
-    return join_at_place(&self, &launch.place);
+    PLAIT_TRY(join_at_place(&self, &launch.place));
+    if (launch.size > 1) {
+        plait_launch_advance();
+    }
+    return PLAIT_OK;
 }
 
 /* ---- By the caller's callbacks -------------------------------------------------------------- */

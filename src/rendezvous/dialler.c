@@ -78,13 +78,13 @@ void plait_dialler_watch(const plait_dialler *dialler, plait_wait_set *set)
     }
 }
 
-static void fail_line(plait_dialler *dialler, plait_line *line, plait_trouble trouble)
+static void fail_line(plait_dialler *dialler, plait_line *line, plait_snag snag)
 {
-    line->trouble = trouble;
+    line->snag = snag;
     line->cause = errno;
     close_line(line);
     bool is_local = dialler->socket_kind != NULL;
-    bool is_stranger = trouble != PLAIT_TROUBLE_SYSTEM && trouble != PLAIT_TROUBLE_SILENCE;
+    bool is_stranger = snag != PLAIT_SNAG_SYSTEM && snag != PLAIT_SNAG_SILENCE;
     line->next_ns = plait_now_ns() + (is_stranger ? STRANGER_PAUSE_NS : line->pause_ns);
     line->pause_ns =
         plait_min(2 * line->pause_ns, is_local ? LONGEST_LOCAL_PAUSE_NS : LONGEST_PAUSE_NS);
@@ -106,11 +106,11 @@ static void dial(plait_dialler *dialler, plait_line *line)
     bool is_local = dialler->socket_kind != NULL;
     line->fd = is_local ? connect_locally(dialler) : plait_dial(NULL, line->endpoint);
     if (line->fd < 0) {
-        fail_line(dialler, line, PLAIT_TROUBLE_SYSTEM);
+        fail_line(dialler, line, PLAIT_SNAG_SYSTEM);
         return;
     }
     if (is_local && !plait_socket_is_own_user(line->fd)) {
-        fail_line(dialler, line, PLAIT_TROUBLE_OTHER_USER);
+        fail_line(dialler, line, PLAIT_SNAG_OTHER_USER);
         return;
     }
     plait_note note = plait_party_to_note(dialler->self);
@@ -124,17 +124,17 @@ static void knock_on(plait_dialler *dialler, plait_line *line, const plait_knock
 {
     uint64_t name = plait_party_from_note(line->shake.other.note).name;
     if (name == dialler->self.name) {
-        fail_line(dialler, line, PLAIT_TROUBLE_SELF);
+        fail_line(dialler, line, PLAIT_SNAG_SELF);
     } else if (dialler->wanted != 0 && name != dialler->wanted) {
-        fail_line(dialler, line, PLAIT_TROUBLE_OTHER_PARTY);
+        fail_line(dialler, line, PLAIT_SNAG_OTHER_PARTY);
     } else if (!plait_send_now(line->fd, knock, sizeof *knock)) {
-        fail_line(dialler, line, PLAIT_TROUBLE_SYSTEM);
+        fail_line(dialler, line, PLAIT_SNAG_SYSTEM);
     } else {
         int fd = line->fd;
         line->fd = -1;
         plait_dialler_hang_up(dialler);
         line->fd = fd;
-        line->trouble = PLAIT_TROUBLE_SILENCE;
+        line->snag = PLAIT_SNAG_SILENCE;
         dialler->knocking = line;
         dialler->answer_bytes = 0;
     }
@@ -145,23 +145,23 @@ static plait_status advance(plait_dialler *dialler, plait_line *line, const plai
     switch (plait_handshake_drive(&line->shake, line->fd, (plait_keyring){NULL, 0})) {
     case PLAIT_HANDSHAKE_GOING:
         if (plait_now_ns() >= line->next_ns) {
-            fail_line(dialler, line, PLAIT_TROUBLE_SILENCE);
+            fail_line(dialler, line, PLAIT_SNAG_SILENCE);
         }
         break;
     case PLAIT_HANDSHAKE_DONE:
         knock_on(dialler, line, knock);
         break;
     case PLAIT_HANDSHAKE_OTHER_VERSION:
-        fail_line(dialler, line, PLAIT_TROUBLE_OTHER_PARTY);
+        fail_line(dialler, line, PLAIT_SNAG_OTHER_PARTY);
         return plait_fail_other_version(&line->shake);
     case PLAIT_HANDSHAKE_WRONG_SECRET:
-        fail_line(dialler, line, PLAIT_TROUBLE_SECRET);
+        fail_line(dialler, line, PLAIT_SNAG_SECRET);
         break;
     case PLAIT_HANDSHAKE_JUNK:
-        fail_line(dialler, line, PLAIT_TROUBLE_JUNK);
+        fail_line(dialler, line, PLAIT_SNAG_JUNK);
         break;
     default:
-        fail_line(dialler, line, PLAIT_TROUBLE_SYSTEM);
+        fail_line(dialler, line, PLAIT_SNAG_SYSTEM);
     }
     return PLAIT_OK;
 }
@@ -172,7 +172,7 @@ static void await_answer(plait_dialler *dialler, plait_reply *reply)
     if (!plait_receive_part(line->fd, &dialler->answer, sizeof dialler->answer,
                             &dialler->answer_bytes)) {
         errno = EPIPE;
-        fail_line(dialler, line, PLAIT_TROUBLE_SYSTEM);
+        fail_line(dialler, line, PLAIT_SNAG_SYSTEM);
     } else if (dialler->answer_bytes == sizeof dialler->answer) {
         *reply =
             (plait_reply){line->fd, plait_party_from_note(line->shake.other.note), dialler->answer};
@@ -237,17 +237,17 @@ static finding describe_line(const plait_line *line, plait_text *text)
 {
     char buffer[128];
     plait_text_add(text, "%s (", plait_endpoint_text(line->endpoint).text);
-    switch (line->trouble) {
-    case PLAIT_TROUBLE_SILENCE:
+    switch (line->snag) {
+    case PLAIT_SNAG_SILENCE:
         plait_text_add(text, "no answer)");
         return FOUND_SILENCE;
-    case PLAIT_TROUBLE_SECRET:
+    case PLAIT_SNAG_SECRET:
         plait_text_add(text, "Plait with another secret)");
         return FOUND_OTHER_JOB;
-    case PLAIT_TROUBLE_JUNK:
+    case PLAIT_SNAG_JUNK:
         plait_text_add(text, "not Plait)");
         return FOUND_JUNK;
-    case PLAIT_TROUBLE_SYSTEM:
+    case PLAIT_SNAG_SYSTEM:
         if (line->cause == EPIPE || line->cause == ECONNRESET) {
             plait_text_add(text, "hung up)");
             return FOUND_JUNK;

@@ -7,15 +7,15 @@
 
 #define PLAIT_DIALLER_LINES 40
 
-typedef enum plait_trouble {
-    PLAIT_TROUBLE_SILENCE, /* Also while the first try is under way. */
-    PLAIT_TROUBLE_SYSTEM,  /* See `cause`. */
-    PLAIT_TROUBLE_SECRET,
-    PLAIT_TROUBLE_JUNK,
-    PLAIT_TROUBLE_OTHER_PARTY,
-    PLAIT_TROUBLE_OTHER_USER,
-    PLAIT_TROUBLE_SELF
-} plait_trouble;
+typedef enum plait_snag {
+    PLAIT_SNAG_SILENCE, /* Also while the first try is under way. */
+    PLAIT_SNAG_SYSTEM,  /* See `cause`. */
+    PLAIT_SNAG_SECRET,
+    PLAIT_SNAG_JUNK,
+    PLAIT_SNAG_OTHER_PARTY,
+    PLAIT_SNAG_OTHER_USER,
+    PLAIT_SNAG_SELF
+} plait_snag;
 
 typedef struct plait_line {
     plait_endpoint endpoint;
@@ -23,7 +23,7 @@ typedef struct plait_line {
     plait_handshake shake;
     uint64_t next_ns; /* When to try again, or to give up the try that is under way. */
     uint64_t pause_ns;
-    plait_trouble trouble;
+    plait_snag snag;
     int cause;
 } plait_line;
 

@@ -2,7 +2,7 @@
 
 #include "base/log.h"
 #include "base/system.h"
-#include "rendezvous/porch.h"
+#include "rendezvous/lobby.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -22,7 +22,7 @@ typedef struct leader {
 typedef struct directory {
     plait_key key;
     plait_door door;
-    plait_porch porch;
+    plait_lobby lobby;
     size_t leader_count;
     leader leaders[MOST_MEETINGS];
     plait_wait_set wait;
@@ -89,13 +89,13 @@ static void *serve(void *argument)
     directory *self = argument;
     for (;;) {
         plait_wait_start(&self->wait, plait_now_ns() + PLAIT_FOREVER_NS);
-        plait_porch_watch(&self->porch, &self->wait);
+        plait_lobby_watch(&self->lobby, &self->wait);
         for (size_t at = 0; at < self->leader_count; at++) {
             plait_wait_for(&self->wait, self->leaders[at].fd, POLLIN);
         }
         int ready = plait_wait_run(&self->wait);
         forget_leaders_that_left(self);
-        if (plait_porch_serve(&self->porch, direct, self) != PLAIT_OK || ready < 0) {
+        if (plait_lobby_serve(&self->lobby, direct, self) != PLAIT_OK || ready < 0) {
             plait_sleep_ns(PAUSE_AFTER_ERROR_NS);
         }
     }
@@ -106,7 +106,7 @@ static void *serve(void *argument)
  * error. A setting that cannot be followed is one. */
 static plait_status open_door(directory *self, const plait_settings *settings)
 {
-    plait_status status = plait_porch_open_door(&self->porch, settings, &self->door);
+    plait_status status = plait_lobby_open_door(&self->lobby, settings, &self->door);
     bool is_sandboxed = errno == EPERM || errno == EACCES || errno == EAFNOSUPPORT;
     if (status == PLAIT_ERR_SYSTEM && is_sandboxed &&
         settings->value[PLAIT_SETTING_PORT_RANGE] == 0) {
@@ -120,8 +120,8 @@ static plait_status start(directory *self, const plait_settings *settings)
 {
     plait_random(&self->key, sizeof self->key);
     plait_secret secret = plait_secret_of_key(&self->key);
-    plait_porch_start(&self->porch, (plait_party){plait_random_id(), PLAIT_NO_RANK}, &secret);
-    if (!plait_porch_listen_locally(&self->porch, PLAIT_DIRECTORY_SOCKET,
+    plait_lobby_start(&self->lobby, (plait_party){plait_random_id(), PLAIT_NO_RANK}, &secret);
+    if (!plait_lobby_listen_locally(&self->lobby, PLAIT_DIRECTORY_SOCKET,
                                     plait_secret_name(&secret))) {
         return plait_fail_errno("cannot open a socket for the ranks");
     }
@@ -140,7 +140,7 @@ static plait_status start_unless_running(const plait_settings *settings)
     }
     plait_status status = start(made, settings);
     if (status != PLAIT_OK) {
-        plait_porch_close(&made->porch);
+        plait_lobby_close(&made->lobby);
         free(made);
         return status;
     }

@@ -49,7 +49,7 @@ static const launcher launchers[] = {
      .local_size = "OMPI_COMM_WORLD_LOCAL_SIZE",
      .node_list = "SLURM_JOB_NODELIST",
      .has_pmix = true,
-     /* The last is a random key, so such a job has a secret even without PLAIT_SECRET. */
+     /* The last is a random key that Open MPI 4 makes, and so adds to the secret. */
      .job = {"PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid", "OMPI_MCA_orte_precondition_transports"},
      .local_job = {"PMIX_SERVER_TMPDIR"}},
     {.rank = "PMI_RANK",
@@ -319,9 +319,15 @@ static plait_status name_venue(const launcher *kind, const plait_settings *setti
     return PLAIT_OK;
 }
 
+static _Atomic uint64_t venues_used;
+
+void plait_launch_advance(void)
+{
+    atomic_fetch_add(&venues_used, 1);
+}
+
 plait_status plait_launch_read(const plait_settings *settings, plait_launch *launch)
 {
-    static _Atomic uint64_t venues_named;
     const launcher *kind = NULL;
     *launch = (plait_launch){.rank = 0, .size = 1};
     PLAIT_TRY(find_launcher(&kind));
@@ -334,6 +340,6 @@ plait_status plait_launch_read(const plait_settings *settings, plait_launch *lau
     }
     plait_setting_text(PLAIT_SETTING_COMM_ID, launch->text);
     PLAIT_TRY(name_venue(kind, settings, launch));
-    stir_number(&launch->place.venue, atomic_fetch_add(&venues_named, 1));
+    stir_number(&launch->place.venue, atomic_load(&venues_used));
     return PLAIT_OK;
 }

@@ -11,8 +11,10 @@ typedef struct plait_launch {
     char text[PLAIT_SETTING_TEXT_BYTES]; /* Of PLAIT_COMM_ID, which `place` may point into. */
 } plait_launch;
 
-/* Each success names the next venue of the job, so that ranks which make their communicators in the
- * same order meet. */
 plait_status plait_launch_read(const plait_settings *settings, plait_launch *launch);
+
+/* Moves on to the job's next venue, so that ranks which make their communicators in the same order
+ * meet. Only after a success: a rank that tries again must still meet one that comes late. */
+void plait_launch_advance(void);
 
 #endif

@@ -4,8 +4,8 @@
 
 #include "base/log.h"
 #include "base/system.h"
-#include "rendezvous/roster.h"
 #include "rendezvous/search.h"
+#include "rendezvous/tally.h"
 #include "rendezvous/tree.h"
 
 #include <stdatomic.h>
@@ -43,11 +43,11 @@ struct plait_meeting {
     uint64_t deadline_ns; /* The earliest of any rank from here down. */
     uint64_t warn_ns;
     uint64_t move_check_ns;
-    plait_roster roster;
+    plait_tally tally;
     char *cards;
     size_t card_bytes;
 
-    plait_porch porch;
+    plait_lobby lobby;
     plait_search search;
     plait_tree tree;
     plait_wait_set wait;
@@ -76,10 +76,10 @@ static void heed_patience(plait_meeting *self, uint64_t patience_ns)
     set_deadline(self, plait_min(self->deadline_ns, deadline_ns));
 }
 
-static plait_message start_message(const plait_meeting *self, plait_message_kind kind, size_t bytes)
+static plait_notice start_notice(const plait_meeting *self, plait_notice_kind kind, size_t bytes)
 {
     uint64_t now_ns = plait_now_ns();
-    return (plait_message){
+    return (plait_notice){
         .kind = kind,
         .bytes = (uint32_t)bytes,
         .rank = self->seat.rank,
@@ -88,17 +88,17 @@ static plait_message start_message(const plait_meeting *self, plait_message_kind
     };
 }
 
-static void send_up(plait_meeting *self, const plait_message *message, const void *body)
+static void send_up(plait_meeting *self, const plait_notice *notice, const void *body)
 {
-    plait_tree_send(&self->tree, &self->tree.parent, message, body);
+    plait_tree_send(&self->tree, &self->tree.parent, notice, body);
 }
 
 /* ---- Errors --------------------------------------------------------------------------------- */
 
 static void send_error(plait_meeting *self, const plait_branch *branch)
 {
-    plait_message message = start_message(self, PLAIT_MESSAGE_ERROR, sizeof self->outcome);
-    plait_tree_send(&self->tree, branch, &message, &self->outcome);
+    plait_notice notice = start_notice(self, PLAIT_NOTICE_ERROR, sizeof self->outcome);
+    plait_tree_send(&self->tree, branch, &notice, &self->outcome);
 }
 
 /* The first error stands, unless the top sends another. */
@@ -135,10 +135,10 @@ static void lose(plait_meeting *self, plait_branch *branch)
     }
 }
 
-static bool read_error(plait_meeting *self, const plait_branch *branch,
-                       const plait_message *message, plait_error *error)
+static bool read_error(plait_meeting *self, const plait_branch *branch, const plait_notice *notice,
+                       plait_error *error)
 {
-    return plait_tree_read_body(&self->tree, branch, message, error, sizeof *error) &&
+    return plait_tree_read_body(&self->tree, branch, notice, error, sizeof *error) &&
            error->status != PLAIT_OK;
 }
 
@@ -155,57 +155,57 @@ static void dismiss_children(plait_meeting *self)
 
 /* ---- Up the tree ---------------------------------------------------------------------------- */
 
-static void take_entry(plait_meeting *self, const plait_message *entry)
+static void take_entry(plait_meeting *self, const plait_notice *entry)
 {
     heed_patience(self, entry->patience_ns);
     if (has_parent(self)) {
         send_up(self, entry, NULL);
     } else {
-        note_error(self, plait_roster_enter(&self->roster, entry));
+        note_error(self, plait_tally_enter(&self->tally, entry));
     }
 }
 
-static void take_card(plait_meeting *self, const plait_message *message)
+static void take_card(plait_meeting *self, const plait_notice *notice)
 {
-    heed_patience(self, message->patience_ns);
+    heed_patience(self, notice->patience_ns);
     if (has_parent(self)) {
-        send_up(self, message, self->cards + (size_t)message->rank * self->card_bytes);
+        send_up(self, notice, self->cards + (size_t)notice->rank * self->card_bytes);
     } else {
-        note_error(self, plait_roster_enter(&self->roster, message));
+        note_error(self, plait_tally_enter(&self->tally, notice));
     }
 }
 
-static bool hear_card(plait_meeting *self, plait_branch *child, const plait_message *message)
+static bool hear_card(plait_meeting *self, plait_branch *child, const plait_notice *notice)
 {
-    if (message->rank < 0 || message->rank >= self->seat.size ||
-        !plait_tree_read_body(&self->tree, child, message,
-                              self->cards + (size_t)message->rank * self->card_bytes,
+    if (notice->rank < 0 || notice->rank >= self->seat.size ||
+        !plait_tree_read_body(&self->tree, child, notice,
+                              self->cards + (size_t)notice->rank * self->card_bytes,
                               self->card_bytes)) {
         return false;
     }
-    take_card(self, message);
+    take_card(self, notice);
     return true;
 }
 
-static bool hear_child(plait_meeting *self, plait_branch *child, plait_message *message)
+static bool hear_child(plait_meeting *self, plait_branch *child, plait_notice *notice)
 {
     plait_error error;
-    switch (message->kind) {
-    case PLAIT_MESSAGE_ENTRY:
+    switch (notice->kind) {
+    case PLAIT_NOTICE_ENTRY:
         if (self->has_opened) {
             note_error(self,
                        plait_fail(PLAIT_ERR_MISMATCH,
-                                  "rank %d joined twice: give each its own number", message->rank));
+                                  "rank %d joined twice: give each its own number", notice->rank));
             return true;
         }
         /* The steward is the last to do this, so its name stays. */
-        message->host = child->is_local ? self->porch.self.name : message->host;
-        take_entry(self, message);
-        return message->bytes == 0;
-    case PLAIT_MESSAGE_CARD:
-        return self->has_opened && hear_card(self, child, message);
-    case PLAIT_MESSAGE_ERROR:
-        if (!read_error(self, child, message, &error)) {
+        notice->host = child->is_local ? self->lobby.self.name : notice->host;
+        take_entry(self, notice);
+        return notice->bytes == 0;
+    case PLAIT_NOTICE_CARD:
+        return self->has_opened && hear_card(self, child, notice);
+    case PLAIT_NOTICE_ERROR:
+        if (!read_error(self, child, notice, &error)) {
             return false;
         }
         note_error(self, plait_error_raise(&error));
@@ -218,14 +218,14 @@ static bool hear_child(plait_meeting *self, plait_branch *child, plait_message *
 /* Tells a new parent all that this rank has gathered. */
 static void attach(plait_meeting *self, const plait_reply *parent)
 {
-    const plait_roster *roster = &self->roster;
+    const plait_tally *tally = &self->tally;
     self->tree.parent = (plait_branch){.fd = parent->fd, .party = parent->party};
-    for (int rank = 0; rank < roster->size; rank++) {
-        if (!roster->missing[rank]) {
-            plait_message entry = start_message(self, PLAIT_MESSAGE_ENTRY, 0);
+    for (int rank = 0; rank < tally->size; rank++) {
+        if (!tally->missing[rank]) {
+            plait_notice entry = start_notice(self, PLAIT_NOTICE_ENTRY, 0);
             entry.rank = rank;
-            entry.host = roster->host[rank];
-            entry.island = roster->island[rank];
+            entry.host = tally->host[rank];
+            entry.island = tally->island[rank];
             send_up(self, &entry, NULL);
         }
     }
@@ -240,8 +240,11 @@ static void attach(plait_meeting *self, const plait_reply *parent)
 /* Before any rank is told, so that one which uses the venue again cannot reach this meeting. */
 static void stop_listening(plait_meeting *self)
 {
-    plait_porch_close(&self->porch);
+    plait_lobby_close(&self->lobby);
     plait_search_stop(&self->search);
+    if (self->has_opened || has_failed(self)) {
+        plait_search_free_port(&self->search);
+    }
 }
 
 static size_t decision_bytes(const plait_meeting *self)
@@ -258,10 +261,10 @@ static void announce(plait_meeting *self)
 {
     stop_listening(self);
     if (self->has_opened) {
-        plait_message table = start_message(self, PLAIT_MESSAGE_TABLE, table_bytes(self));
+        plait_notice table = start_notice(self, PLAIT_NOTICE_TABLE, table_bytes(self));
         plait_tree_send_down(&self->tree, &table, self->cards);
     } else {
-        plait_message islands = start_message(self, PLAIT_MESSAGE_ISLANDS, decision_bytes(self));
+        plait_notice islands = start_notice(self, PLAIT_NOTICE_ISLANDS, decision_bytes(self));
         plait_tree_send_down(&self->tree, &islands, &self->decision);
     }
     self->is_over = true;
@@ -279,13 +282,13 @@ static bool are_islands(const int32_t *islands, int size)
 
 /* An error that this rank has sent up may have come too late for the top. After the first round the
  * top still hears of it. After the second, the communicator finds a death by itself. */
-static bool hear_parent(plait_meeting *self, plait_branch *parent, plait_message *message)
+static bool hear_parent(plait_meeting *self, plait_branch *parent, plait_notice *notice)
 {
     plait_error error;
-    switch (message->kind) {
-    case PLAIT_MESSAGE_ISLANDS:
+    switch (notice->kind) {
+    case PLAIT_NOTICE_ISLANDS:
         if (self->has_opened ||
-            !plait_tree_read_body(&self->tree, parent, message, &self->decision,
+            !plait_tree_read_body(&self->tree, parent, notice, &self->decision,
                                   decision_bytes(self)) ||
             !are_islands(self->decision.islands, self->seat.size)) {
             return false;
@@ -294,16 +297,16 @@ static bool hear_parent(plait_meeting *self, plait_branch *parent, plait_message
             announce(self);
         }
         return true;
-    case PLAIT_MESSAGE_TABLE:
+    case PLAIT_NOTICE_TABLE:
         if (!self->has_opened ||
-            !plait_tree_read_body(&self->tree, parent, message, self->cards, table_bytes(self))) {
+            !plait_tree_read_body(&self->tree, parent, notice, self->cards, table_bytes(self))) {
             return false;
         }
         self->outcome.status = PLAIT_OK;
         announce(self);
         return true;
-    case PLAIT_MESSAGE_ERROR:
-        if (!read_error(self, parent, message, &error)) {
+    case PLAIT_NOTICE_ERROR:
+        if (!read_error(self, parent, notice, &error)) {
             return false;
         }
         self->outcome = error;
@@ -316,17 +319,17 @@ static bool hear_parent(plait_meeting *self, plait_branch *parent, plait_message
 
 /* ---- A round -------------------------------------------------------------------------------- */
 
-typedef bool hear_fn(plait_meeting *self, plait_branch *branch, plait_message *message);
+typedef bool hear_fn(plait_meeting *self, plait_branch *branch, plait_notice *notice);
 
 static void drain(plait_meeting *self, plait_branch *branch, hear_fn *hear)
 {
     while (!self->is_over) {
-        plait_message message;
-        plait_heard heard = plait_tree_listen(&self->tree, branch, &message);
+        plait_notice notice;
+        plait_heard heard = plait_tree_listen(&self->tree, branch, &notice);
         if (heard == PLAIT_HEARD_NOTHING) {
             return;
         }
-        if (heard == PLAIT_HEARD_END || !hear(self, branch, &message)) {
+        if (heard == PLAIT_HEARD_END || !hear(self, branch, &notice)) {
             lose(self, branch);
         }
     }
@@ -345,7 +348,7 @@ static bool is_searching(const plait_meeting *self)
 
 static void serve_callers(plait_meeting *self)
 {
-    plait_status status = plait_porch_serve(&self->porch, admit, self);
+    plait_status status = plait_lobby_serve(&self->lobby, admit, self);
     if (status == PLAIT_ERR_SYSTEM) {
         end_with(self, status);
     } else {
@@ -356,7 +359,7 @@ static void serve_callers(plait_meeting *self)
 static void search_for_parent(plait_meeting *self)
 {
     plait_reply parent;
-    plait_status status = plait_search_step(&self->search, !self->roster.missing[0], &parent);
+    plait_status status = plait_search_step(&self->search, !self->tally.missing[0], &parent);
     if (status == PLAIT_ERR_SYSTEM) {
         end_with(self, status);
     } else if (status != PLAIT_OK) {
@@ -387,7 +390,7 @@ static void check_for_move(plait_meeting *self)
 static const char *describe_wait(const plait_meeting *self, const char *verb, char *buffer)
 {
     plait_text text = plait_text_start(buffer, PLAIT_ERROR_BYTES);
-    plait_text_add_ranks(&text, self->roster.missing, self->seat.size);
+    plait_text_add_ranks(&text, self->tally.missing, self->seat.size);
     plait_text_add(&text, " %s", verb);
     if (!self->has_opened) {
         plait_search_describe(&self->search, &text);
@@ -424,17 +427,17 @@ static void warn_if_due(plait_meeting *self)
 
 static void decide(plait_meeting *self)
 {
-    const plait_roster *roster = &self->roster;
+    const plait_tally *tally = &self->tally;
     if (has_failed(self)) {
-        self->is_over = self->has_opened || roster->entries >= roster->largest_size ||
+        self->is_over = self->has_opened || tally->entries >= tally->largest_size ||
                         self->outcome.status == PLAIT_ERR_ABORTED;
         if (!self->is_over) {
             dismiss_children(self);
         }
-    } else if (roster->entries == roster->size) {
+    } else if (tally->entries == tally->size) {
         if (!self->has_opened) {
             plait_random(&self->decision.nonce, sizeof self->decision.nonce);
-            plait_roster_find_islands(roster, self->decision.islands);
+            plait_tally_find_islands(tally, self->decision.islands);
         }
         announce(self);
     }
@@ -472,7 +475,7 @@ static void do_what_can_be_done(plait_meeting *self)
 static void wait_for_more(plait_meeting *self)
 {
     plait_wait_start(&self->wait, plait_min(time_to_give_up(self), self->warn_ns));
-    plait_porch_watch(&self->porch, &self->wait);
+    plait_lobby_watch(&self->lobby, &self->wait);
     plait_tree_watch(&self->tree, &self->wait);
     if (is_searching(self)) {
         plait_search_watch(&self->search, &self->wait);
@@ -491,7 +494,7 @@ static void start_round(plait_meeting *self, uint64_t waited_ns)
     self->started_ns = plait_now_ns() - waited_ns;
     self->warn_ns = plait_time_to_warn(self->started_ns, self->timeout_ns);
     set_deadline(self, self->started_ns + self->timeout_ns);
-    plait_roster_start(&self->roster, self->seat.rank, self->seat.size);
+    plait_tally_start(&self->tally, self->seat.rank, self->seat.size);
 }
 
 static plait_status run_round(plait_meeting *self)
@@ -550,13 +553,13 @@ plait_status plait_meeting_open(const plait_seat *seat, const plait_settings *se
     self->timeout_ns = timeout_ns;
     self->tree =
         (plait_tree){.parent.fd = -1, .children = self->children, .capacity = most_children};
-    plait_porch_start(&self->porch, (plait_party){plait_random_id(), seat->rank},
+    plait_lobby_start(&self->lobby, (plait_party){plait_random_id(), seat->rank},
                       &seat->venue.secret);
-    plait_search_start(&self->search, &self->seat, &self->settings, &self->porch);
+    plait_search_start(&self->search, &self->seat, &self->settings, &self->lobby);
 
     start_round(self, seat->waited_ns);
-    plait_message entry = start_message(self, PLAIT_MESSAGE_ENTRY, 0);
-    entry.host = self->porch.self.name;
+    plait_notice entry = start_notice(self, PLAIT_NOTICE_ENTRY, 0);
+    entry.host = self->lobby.self.name;
     entry.island = island_within_host(settings);
     take_entry(self, &entry);
     plait_status status = run_round(self);
@@ -595,8 +598,8 @@ plait_status plait_meeting_exchange(plait_meeting *meeting, plait_status own_sta
     meeting->cards = cards;
     meeting->card_bytes = card_bytes;
     memcpy(meeting->cards + (size_t)rank * card_bytes, own_card, card_bytes);
-    plait_message message = start_message(meeting, PLAIT_MESSAGE_CARD, card_bytes);
-    take_card(meeting, &message);
+    plait_notice notice = start_notice(meeting, PLAIT_NOTICE_CARD, card_bytes);
+    take_card(meeting, &notice);
     return run_round(meeting);
 }
 

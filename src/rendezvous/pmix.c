@@ -57,7 +57,7 @@ static void leave(void)
  * user stays until the process ends. */
 static void ask(void)
 {
-    void *library = getenv("PMIX_NAMESPACE") != NULL ? dlopen(LIBRARY, RTLD_NOW) : NULL;
+    void *library = getenv("PMIX_RANK") != NULL ? dlopen(LIBRARY, RTLD_NOW) : NULL;
     if (library == NULL) {
         return;
     }

@@ -1,7 +1,7 @@
 /* What the parties to a meeting say to each other. PLAIT_WIRE_VERSION covers all of it.
  *
  * The ranks of a meeting form a tree. After the handshake a newcomer *knocks*, and the *answer*
- * takes it in as a child or refers it to one. From then on messages go up and down the tree:
+ * takes it in as a child or refers it to one. From then on notices go up and down the tree:
  *
  *     ENTRY up, for each rank     ISLANDS down, once the top has all the entries
  *     CARD up, for each rank      TABLE down, once the top has all the cards
@@ -60,15 +60,15 @@ typedef struct plait_answer {
     plait_party party;
 } plait_answer;
 
-typedef enum plait_message_kind {
-    PLAIT_MESSAGE_ENTRY,
-    PLAIT_MESSAGE_ISLANDS, /* Followed by a nonce, and by `size` ranks. */
-    PLAIT_MESSAGE_CARD,    /* Followed by the card. */
-    PLAIT_MESSAGE_TABLE,   /* Followed by all the cards. */
-    PLAIT_MESSAGE_ERROR    /* Followed by a plait_error. */
-} plait_message_kind;
+typedef enum plait_notice_kind {
+    PLAIT_NOTICE_ENTRY,
+    PLAIT_NOTICE_ISLANDS, /* Followed by a nonce, and by `size` ranks. */
+    PLAIT_NOTICE_CARD,    /* Followed by the card. */
+    PLAIT_NOTICE_TABLE,   /* Followed by all the cards. */
+    PLAIT_NOTICE_ERROR    /* Followed by a plait_error. */
+} plait_notice_kind;
 
-typedef struct plait_message {
+typedef struct plait_notice {
     uint32_t kind;
     uint32_t bytes; /* That follow. */
     int32_t rank;
@@ -76,7 +76,7 @@ typedef struct plait_message {
     uint64_t patience_ns; /* What is left of that rank's time. */
     uint64_t host;        /* Ranks are of one island if they agree in these two. */
     uint64_t island;
-} plait_message;
+} plait_notice;
 
 /* For a handshake that ended in PLAIT_HANDSHAKE_OTHER_VERSION. Both ends get the same text. */
 plait_status plait_fail_other_version(const plait_handshake *shake);

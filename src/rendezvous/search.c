@@ -19,7 +19,7 @@ static bool may_refer(const plait_search *search)
 
 static void start_entrance(plait_search *search, const plait_secret *secret)
 {
-    plait_dialler_start(&search->entrance, search->porch->self, secret, 0);
+    plait_dialler_start(&search->entrance, search->lobby->self, secret, 0);
 }
 
 static void call_steward(plait_search *search)
@@ -29,12 +29,12 @@ static void call_steward(plait_search *search)
 }
 
 void plait_search_start(plait_search *search, const plait_seat *seat,
-                        const plait_settings *settings, plait_porch *porch)
+                        const plait_settings *settings, plait_lobby *lobby)
 {
     uint64_t meeting = plait_secret_name(&seat->venue.secret);
     search->seat = seat;
     search->settings = settings;
-    search->porch = porch;
+    search->lobby = lobby;
     search->knock.meeting = meeting;
     /* Jobs that meet at the same port of different hosts may share this one. */
     search->steward_socket = plait_mix_text(plait_mix(meeting, geteuid()), seat->venue.host.name);
@@ -51,16 +51,26 @@ void plait_search_stop(plait_search *search)
     search->referral_until_ns = 0;
 }
 
+void plait_search_free_port(plait_search *search)
+{
+    plait_listener_close(&search->at_address);
+}
+
 void plait_search_resume(plait_search *search)
 {
     search->referred_to = (plait_party){0};
     search->knock.insists = true;
 }
 
+static bool listens_at_address(const plait_search *search)
+{
+    return search->at_address.count > 0;
+}
+
 static bool looks_for_host(const plait_search *search)
 {
     return search->is_steward && search->seat->venue.kind == PLAIT_VENUE_ADDRESS &&
-           (search->host.count == 0 || (search->host.is_own && search->host_port == 0));
+           (search->host.count == 0 || (search->host.is_own && !listens_at_address(search)));
 }
 
 void plait_search_watch(const plait_search *search, plait_wait_set *set)
@@ -93,7 +103,7 @@ static void open_door(plait_search *search)
     if (!search->has_tried_door) {
         search->has_tried_door = true;
         note_hindrance(search,
-                       plait_porch_open_door(search->porch, search->settings, &search->knock.door));
+                       plait_lobby_open_door(search->lobby, search->settings, &search->knock.door));
         search->knock.takes_children = search->knock.door.count > 0;
     }
 }
@@ -118,12 +128,12 @@ static void become_steward(plait_search *search)
 
 static plait_status stand_for_steward(plait_search *search)
 {
-    plait_porch *porch = search->porch;
-    if (search->entrance.lines[0].trouble == PLAIT_TROUBLE_OTHER_USER) {
+    plait_lobby *lobby = search->lobby;
+    if (search->entrance.lines[0].snag == PLAIT_SNAG_OTHER_USER) {
         search->steward_socket++;
         call_steward(search);
     }
-    if (plait_porch_listen_locally(porch, PLAIT_STEWARD_SOCKET, search->steward_socket)) {
+    if (plait_lobby_listen_locally(lobby, PLAIT_STEWARD_SOCKET, search->steward_socket)) {
         become_steward(search);
         return PLAIT_OK;
     }
@@ -133,7 +143,7 @@ static plait_status stand_for_steward(plait_search *search)
     }
     if (may_refer(search) && !search->knock.takes_children) {
         search->knock.takes_children =
-            plait_porch_listen_locally(porch, PLAIT_RANK_SOCKET, porch->self.name);
+            plait_lobby_listen_locally(lobby, PLAIT_RANK_SOCKET, lobby->self.name);
     }
     return PLAIT_OK;
 }
@@ -145,8 +155,8 @@ static void call_directory_from_afar(plait_search *search)
     const plait_directory_address *directory = &search->seat->venue.directory;
     const plait_line *line = &search->entrance.lines[0];
     if (search->entrance.socket_kind != NULL &&
-        (line->trouble == PLAIT_TROUBLE_OTHER_USER ||
-         (line->trouble == PLAIT_TROUBLE_SYSTEM && line->cause == ECONNREFUSED))) {
+        (line->snag == PLAIT_SNAG_OTHER_USER ||
+         (line->snag == PLAIT_SNAG_SYSTEM && line->cause == ECONNREFUSED))) {
         start_entrance(search, &directory->secret);
         plait_dialler_add_door(&search->entrance, &directory->door);
     }
@@ -154,13 +164,11 @@ static void call_directory_from_afar(plait_search *search)
 
 static void listen_at_address(plait_search *search)
 {
-    plait_listener listener;
-    plait_status status =
-        plait_host_listen(&search->seat->venue.host, &search->host, search->settings, &listener);
+    plait_status status = plait_host_listen(&search->seat->venue.host, &search->host,
+                                            search->settings, &search->at_address);
     note_hindrance(search, status);
     if (status == PLAIT_OK) {
-        plait_porch_add(search->porch, &listener);
-        search->host_port = listener.port;
+        plait_lobby_add(search->lobby, &search->at_address);
     }
 }
 
@@ -181,7 +189,7 @@ static void call_address(plait_search *search)
 static bool has_reached_itself(const plait_dialler *dialler)
 {
     for (size_t i = 0; i < dialler->line_count; i++) {
-        if (dialler->lines[i].trouble == PLAIT_TROUBLE_SELF) {
+        if (dialler->lines[i].snag == PLAIT_SNAG_SELF) {
             return true;
         }
     }
@@ -197,15 +205,16 @@ static void approach_address(plait_search *search, bool has_rank_zero)
             plait_error_keep(&search->hindrance, plait_host_find(&search->seat->venue.host,
                                                                  search->settings, &search->host));
         }
-        if (search->host.is_own && search->host_port == 0) {
+        if (search->host.is_own && !listens_at_address(search)) {
             listen_at_address(search);
         }
         search->next_look_ns = plait_now_ns() + LOOK_AGAIN_NS;
     }
-    if (has_rank_zero && !search->host.is_own && search->host_port == 0) {
+    if (has_rank_zero && !search->host.is_own && !listens_at_address(search)) {
         listen_at_address(search);
     }
-    if ((search->host.is_own && search->host_port != 0) || has_reached_itself(&search->entrance)) {
+    if ((search->host.is_own && listens_at_address(search)) ||
+        has_reached_itself(&search->entrance)) {
         search->is_top = true;
         plait_search_stop(search);
     } else if (search->entrance.line_count == 0 && search->host.count > 0) {
@@ -218,7 +227,7 @@ static void approach_address(plait_search *search, bool has_rank_zero)
 static void follow_referral(plait_search *search, const plait_reply *reply)
 {
     const plait_answer *answer = &reply->answer;
-    plait_dialler_start(&search->referral, search->porch->self, &search->seat->venue.secret,
+    plait_dialler_start(&search->referral, search->lobby->self, &search->seat->venue.secret,
                         answer->party.name);
     if (search->is_steward) {
         plait_dialler_add_door(&search->referral, &answer->door);
@@ -301,7 +310,7 @@ static void describe_listening(const plait_search *search, plait_text *text)
     const plait_door *door = &search->knock.door;
     if (venue->kind == PLAIT_VENUE_ADDRESS) {
         plait_text_add(text, ". Ranks on other hosts must reach port %u of %s (from %s)",
-                       search->host_port, venue->host.name, venue->host.source);
+                       search->at_address.port, venue->host.name, venue->host.source);
     } else if (door->count > 0 && venue->directory.door.count > 0) {
         const plait_door *directory = &venue->directory.door;
         plait_text_add(
@@ -312,7 +321,7 @@ static void describe_listening(const plait_search *search, plait_text *text)
         return;
     }
     plait_text_add(text, "; if they did start, their own errors say more");
-    if (search->porch->refused_a_secret) {
+    if (search->lobby->refused_a_secret) {
         plait_text_add(text, ". A process with another secret was refused");
     }
 }

@@ -8,12 +8,12 @@
 
 #include "rendezvous/dialler.h"
 #include "rendezvous/host.h"
-#include "rendezvous/porch.h"
+#include "rendezvous/lobby.h"
 
 typedef struct plait_search {
     const plait_seat *seat;
     const plait_settings *settings;
-    plait_porch *porch;
+    plait_lobby *lobby;
     plait_knock knock;
     bool is_steward;
     uint64_t steward_socket;
@@ -30,16 +30,20 @@ typedef struct plait_search {
 
     plait_host host;
     bool has_tried_door;
-    uint16_t host_port; /* On which this rank listens for the address. */
+    plait_listener at_address;
     uint64_t next_look_ns;
     plait_error hindrance; /* Which matters only if ranks turn out to be missing. */
 } plait_search;
 
 void plait_search_start(plait_search *search, const plait_seat *seat,
-                        const plait_settings *settings, plait_porch *porch);
+                        const plait_settings *settings, plait_lobby *lobby);
 
 /* May be called again. */
 void plait_search_stop(plait_search *search);
+
+/* Frees the address's port, once the lobby is closed. Held until the ranks have opened their data
+ * ports, it cannot become one of those, and is free for the next meeting. */
+void plait_search_free_port(plait_search *search);
 
 /* After the parent has gone away. */
 void plait_search_resume(plait_search *search);

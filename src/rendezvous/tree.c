@@ -83,44 +83,44 @@ void plait_tree_watch(const plait_tree *tree, plait_wait_set *set)
     }
 }
 
-void plait_tree_send(const plait_tree *tree, const plait_branch *branch,
-                     const plait_message *message, const void *body)
+void plait_tree_send(const plait_tree *tree, const plait_branch *branch, const plait_notice *notice,
+                     const void *body)
 {
     if (branch->fd >= 0 &&
-        plait_socket_write(branch->fd, message, sizeof *message, tree->until_ns) == 0) {
-        plait_socket_write(branch->fd, body, message->bytes, tree->until_ns);
+        plait_socket_write(branch->fd, notice, sizeof *notice, tree->until_ns) == 0) {
+        plait_socket_write(branch->fd, body, notice->bytes, tree->until_ns);
     }
 }
 
-void plait_tree_send_down(const plait_tree *tree, const plait_message *message, const void *body)
+void plait_tree_send_down(const plait_tree *tree, const plait_notice *notice, const void *body)
 {
     for (size_t at = 0; at < tree->child_count; at++) {
-        plait_tree_send(tree, &tree->children[at], message, body);
+        plait_tree_send(tree, &tree->children[at], notice, body);
     }
 }
 
-plait_heard plait_tree_listen(const plait_tree *tree, plait_branch *branch, plait_message *message)
+plait_heard plait_tree_listen(const plait_tree *tree, plait_branch *branch, plait_notice *notice)
 {
     size_t got = 0;
     if (branch->fd < 0) {
         return PLAIT_HEARD_NOTHING;
     }
-    if (!plait_receive_part(branch->fd, message, sizeof *message, &got)) {
+    if (!plait_receive_part(branch->fd, notice, sizeof *notice, &got)) {
         return PLAIT_HEARD_END;
     }
     if (got == 0) {
         return PLAIT_HEARD_NOTHING;
     }
     branch->has_spoken = true;
-    char *rest = (char *)message + got;
-    return plait_socket_read(branch->fd, rest, sizeof *message - got, tree->until_ns) == 0
+    char *rest = (char *)notice + got;
+    return plait_socket_read(branch->fd, rest, sizeof *notice - got, tree->until_ns) == 0
                ? PLAIT_HEARD_MESSAGE
                : PLAIT_HEARD_END;
 }
 
 bool plait_tree_read_body(const plait_tree *tree, const plait_branch *branch,
-                          const plait_message *message, void *body, size_t bytes)
+                          const plait_notice *notice, void *body, size_t bytes)
 {
-    return message->bytes == bytes &&
+    return notice->bytes == bytes &&
            plait_socket_read(branch->fd, body, bytes, tree->until_ns) == 0;
 }

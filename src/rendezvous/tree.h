@@ -2,7 +2,7 @@
 #ifndef PLAIT_RENDEZVOUS_TREE_H
 #define PLAIT_RENDEZVOUS_TREE_H
 
-#include "rendezvous/porch.h"
+#include "rendezvous/lobby.h"
 
 typedef struct plait_branch {
     int fd; /* -1 once it is closed. */
@@ -19,7 +19,7 @@ typedef struct plait_tree {
     size_t capacity;
     size_t child_count;
     size_t next_referral[2]; /* For callers from afar, and from this host. */
-    uint64_t until_ns;       /* For any one message. */
+    uint64_t until_ns;       /* For any one notice. */
 } plait_tree;
 
 void plait_branch_close(plait_branch *branch);
@@ -31,9 +31,9 @@ void plait_tree_admit(plait_tree *tree, const plait_caller *caller);
 void plait_tree_watch(const plait_tree *tree, plait_wait_set *set);
 
 /* A failure to send is left to the next read, since the other end may have said why it left. */
-void plait_tree_send(const plait_tree *tree, const plait_branch *branch,
-                     const plait_message *message, const void *body);
-void plait_tree_send_down(const plait_tree *tree, const plait_message *message, const void *body);
+void plait_tree_send(const plait_tree *tree, const plait_branch *branch, const plait_notice *notice,
+                     const void *body);
+void plait_tree_send_down(const plait_tree *tree, const plait_notice *notice, const void *body);
 
 typedef enum plait_heard {
     PLAIT_HEARD_NOTHING,
@@ -41,11 +41,11 @@ typedef enum plait_heard {
     PLAIT_HEARD_END
 } plait_heard;
 
-/* Waits only for the rest of a message that has begun. Its body must be read next. */
-plait_heard plait_tree_listen(const plait_tree *tree, plait_branch *branch, plait_message *message);
+/* Waits only for the rest of a notice that has begun. Its body must be read next. */
+plait_heard plait_tree_listen(const plait_tree *tree, plait_branch *branch, plait_notice *notice);
 
 /* False unless the body has just `bytes`, and comes. */
 bool plait_tree_read_body(const plait_tree *tree, const plait_branch *branch,
-                          const plait_message *message, void *body, size_t bytes);
+                          const plait_notice *notice, void *body, size_t bytes);
 
 #endif

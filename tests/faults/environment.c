@@ -113,6 +113,20 @@ static void a_refused_attempt_keeps_the_ranks_in_step(test_rank *self)
     expect_own_job(self, comm);
 }
 
+static void a_rank_that_tries_again_meets_one_that_is_late(test_rank *self)
+{
+    plait_config config = config_with_deadline(1);
+    plait_comm *comm = NULL;
+    enter_job(self, 0);
+    if (self->rank % 2 == 0) {
+        EXPECT_ERROR(self, plait_comm_init_env(&comm, &config), PLAIT_ERR_TIMEOUT, "rank 1");
+    }
+    rank_barrier(self);
+    config = config_with_deadline(PATIENCE_MS);
+    EXPECT_OK(self, plait_comm_init_env(&comm, &config));
+    expect_own_job(self, comm);
+}
+
 static void without_a_launcher_the_job_has_one_rank(test_rank *self)
 {
     static const char *const environments[] = {
@@ -261,6 +275,7 @@ const fault_case fault_cases[] = {
     CASE(two_jobs_of_each_launcher_form_side_by_side, 4, .variants = COUNT_OF(launchers)),
     CASE(the_launchers_socket_tells_jobs_apart, 3),
     CASE(a_refused_attempt_keeps_the_ranks_in_step, 4),
+    CASE(a_rank_that_tries_again_meets_one_that_is_late, 4),
     CASE(without_a_launcher_the_job_has_one_rank, 1),
     CASE(a_bad_launcher_variable_is_named, 1),
     CASE(hosts_with_nowhere_to_meet_are_refused_at_once, 1),

@@ -73,6 +73,12 @@ class SeveralHosts(StartTest):
             env = {"NCCL_COMM_ID": address, "PLAIT_SECRET": "open sesame"}
             self.assert_summed(3, self.launch(bed, seated(example("comm_id")), LAYOUT, env))
 
+    def test_no_data_port_takes_the_port_of_the_address(self):
+        env = {"PLAIT_COMM_ID": "host0:4000", "PLAIT_PORT_RANGE": "4000"}
+        job = self.launch(self.network(), [example("launcher")], env=env)
+        for outcome in self.finish(job, status=1).values():
+            self.assertIn("rank 0 cannot join: cannot listen on port 4000", outcome.errors)
+
     def test_an_id_in_hex_from_a_host_that_has_no_rank(self):
         bed = self.network(3, family=6)
         _, digits = self.serve_id(bed.hosts[2], [example("print_id")])

@@ -9,7 +9,7 @@ from starting import MEET, StartTest, await_true, established, has_steward, list
 
 ADDRESS = "host0:4000"
 
-# Closes, stalls, sends junk, or stalls in the middle of a greeting. More stay than a porch holds.
+# Closes, stalls, sends junk, or stalls in the middle of a greeting. More stay than a lobby holds.
 STRANGERS = """
 import socket, sys
 held = []

@@ -1,10 +1,10 @@
 /* The ranks that have entered a meeting, as far as one of them knows. */
-#ifndef PLAIT_RENDEZVOUS_ROSTER_H
-#define PLAIT_RENDEZVOUS_ROSTER_H
+#ifndef PLAIT_RENDEZVOUS_TALLY_H
+#define PLAIT_RENDEZVOUS_TALLY_H
 
 #include "rendezvous/protocol.h"
 
-typedef struct plait_roster {
+typedef struct plait_tally {
     int own_rank;
     int size;
     int entries;      /* Wrong ones too. */
@@ -12,14 +12,14 @@ typedef struct plait_roster {
     bool missing[PLAIT_MAX_RANKS];
     uint64_t host[PLAIT_MAX_RANKS];
     uint64_t island[PLAIT_MAX_RANKS];
-} plait_roster;
+} plait_tally;
 
-void plait_roster_start(plait_roster *roster, int own_rank, int size);
+void plait_tally_start(plait_tally *tally, int own_rank, int size);
 
 /* An entry that contradicts the others is an error. */
-plait_status plait_roster_enter(plait_roster *roster, const plait_message *entry);
+plait_status plait_tally_enter(plait_tally *tally, const plait_notice *entry);
 
 /* For each rank, the lowest rank of its island. */
-void plait_roster_find_islands(const plait_roster *roster, int32_t *islands);
+void plait_tally_find_islands(const plait_tally *tally, int32_t *islands);
 
 #endif

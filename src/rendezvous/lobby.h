@@ -1,13 +1,13 @@
 /* Listening sockets, and the callers that have yet to prove the secret and knock. Nothing here
  * waits for a caller, so one that stalls or sends junk delays no other. */
-#ifndef PLAIT_RENDEZVOUS_PORCH_H
-#define PLAIT_RENDEZVOUS_PORCH_H
+#ifndef PLAIT_RENDEZVOUS_LOBBY_H
+#define PLAIT_RENDEZVOUS_LOBBY_H
 
 #include "link/ip/sockets.h"
 #include "rendezvous/protocol.h"
 #include "rendezvous/wait.h"
 
-#define PLAIT_PORCH_CALLERS 64
+#define PLAIT_LOBBY_CALLERS 64
 
 typedef struct plait_caller {
     int fd;
@@ -18,35 +18,36 @@ typedef struct plait_caller {
     plait_knock knock;
 } plait_caller;
 
-typedef struct plait_porch {
+typedef struct plait_lobby {
     plait_party self;
     plait_secret secret;
     int local_fd;
-    size_t network_count;
+    plait_listener door;
+    size_t network_count; /* Those of the door, and those that are borrowed. */
     int network_fds[2 * PLAIT_MAX_ADDRESSES];
     size_t caller_count;
-    plait_caller callers[PLAIT_PORCH_CALLERS];
+    plait_caller callers[PLAIT_LOBBY_CALLERS];
     bool refused_a_secret;
-} plait_porch;
+} plait_lobby;
 
-void plait_porch_start(plait_porch *porch, plait_party self, const plait_secret *secret);
-void plait_porch_close(plait_porch *porch);
+void plait_lobby_start(plait_lobby *lobby, plait_party self, const plait_secret *secret);
+void plait_lobby_close(plait_lobby *lobby);
 
 /* In place of any earlier abstract socket. False with errno set. */
-bool plait_porch_listen_locally(plait_porch *porch, const char *kind, uint64_t name);
+bool plait_lobby_listen_locally(plait_lobby *lobby, const char *kind, uint64_t name);
 
-/* Takes over the sockets. At most twice, together with the next. */
-void plait_porch_add(plait_porch *porch, const plait_listener *listener);
+/* Borrows the sockets until the lobby is closed. Once. */
+void plait_lobby_add(plait_lobby *lobby, const plait_listener *listener);
 
 /* Listens where the settings allow. On a host with no network, that is nowhere and no error. */
-plait_status plait_porch_open_door(plait_porch *porch, const plait_settings *settings,
+plait_status plait_lobby_open_door(plait_lobby *lobby, const plait_settings *settings,
                                    plait_door *door);
 
-void plait_porch_watch(const plait_porch *porch, plait_wait_set *set);
+void plait_lobby_watch(const plait_lobby *lobby, plait_wait_set *set);
 
 /* Gives `admit` each caller that has knocked, and with it the connection. An error is a caller of
  * another version, or a failure to accept. */
 typedef void plait_admit_fn(void *context, const plait_caller *caller);
-plait_status plait_porch_serve(plait_porch *porch, plait_admit_fn *admit, void *context);
+plait_status plait_lobby_serve(plait_lobby *lobby, plait_admit_fn *admit, void *context);
 
 #endif
