@@ -57,11 +57,12 @@ static const layout host_layouts[] = {
     {3, true, 12, {"PLAIT_SIMD=portable"}, NULL},
 };
 
-/* Hosts of one rank and of several, even and uneven, in blocks and interleaved. */
+/* Hosts of one rank and of several, even and uneven, in blocks and interleaved. The sanitizers
+ * run the first two. */
 static const layout island_layouts[] = {
-    {2, false, 4, {NULL}, "01"},
+    {4, false, 16, {NULL}, "0120"},
     {3, false, 12, {"PLAIT_EXACT=1"}, "010"},
-    {5, false, 16, {NULL}, "01201"},
+    {2, false, 4, {NULL}, "01"},
     {3, false, 16, {"PLAIT_SHM_DISABLE=1", "PLAIT_CHECKSUM=1"}, "000"},
     {6, false, 32, {"PLAIT_EXACT=1"}, "001210"},
 };
@@ -268,7 +269,7 @@ int main(int argc, char **argv)
         return run_layouts(&chosen.single, 1);
     }
     if (chosen.on_islands) {
-        return run_layouts(island_layouts, COUNT_OF(island_layouts));
+        return run_layouts(island_layouts, SANITIZED ? 2 : COUNT_OF(island_layouts));
     }
     return chosen.plan.on_gpu ? run_layouts(gpu_layouts, COUNT_OF(gpu_layouts))
                               : run_layouts(host_layouts, COUNT_OF(host_layouts));

@@ -6,11 +6,21 @@ add_executable(actor actor.c)
 target_include_directories(actor PRIVATE ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(actor PRIVATE plait Threads::Threads)
 
-plait_add_bed_test(test_hosts_ranks COMMAND test_ranks.py)
-plait_add_bed_test(test_hosts_paths COMMAND test_paths.py Quick)
+# The sanitizers get the cases in which something is torn down in mid-call.
+if(PLAIT_SANITIZE)
+    set(rank_cases -k killed -k abort -k pending -k after_its_end -k shorter)
+    set(path_cases -k is_reset -k met_on)
+endif()
+plait_add_bed_test(test_hosts_ranks COMMAND test_ranks.py ${rank_cases})
+plait_add_bed_test(test_hosts_paths COMMAND test_paths.py Quick ${path_cases})
 plait_add_bed_test(test_hosts_networks COMMAND test_networks.py LABELS heavy)
 plait_add_bed_test(test_hosts_conformance COMMAND test_conformance.py Quick LABELS heavy)
 
 plait_add_bed_test(test_hosts_paths_slow COMMAND test_paths.py Slow LABELS slow TIMEOUT 900)
 plait_add_bed_test(test_hosts_conformance_slow COMMAND test_conformance.py Slow
     LABELS slow TIMEOUT 900)
+
+if(TARGET plait_command)
+    plait_add_bed_test(test_hosts_bench COMMAND test_bench.py Bench LABELS heavy)
+    plait_add_bed_test(test_hosts_bench_suites COMMAND test_bench.py Suites LABELS slow)
+endif()
