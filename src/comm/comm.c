@@ -121,7 +121,7 @@ static void leave(plait_comm *comm)
     if (comm->cuda != NULL) {
         close_cuda(comm);
     }
-    plait_watch_leave(comm->team.watch);
+    plait_watch_leave(comm->team.watch, comm->team.timeout_ns);
     comm->destroyed = true;
 }
 

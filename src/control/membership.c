@@ -10,6 +10,7 @@
 /* A rank that leaves may end its process next. Paths that are down get this long to come back, so
  * that its peers can finish the calls that it has finished. */
 #define LONGEST_FLUSH_NS (30 * PLAIT_SECOND)
+#define GOODBYE_NS PLAIT_SECOND
 
 plait_status plait_watch_open(int rank, const plait_atlas *atlas, size_t room_bytes,
                               plait_watch **watch)
@@ -84,10 +85,10 @@ plait_status plait_watch_attach(plait_watch *watch, const plait_board_address *a
     return PLAIT_OK;
 }
 
-void plait_watch_leave(plait_watch *watch)
+void plait_watch_leave(plait_watch *watch, uint64_t timeout_ns)
 {
     if (watch->mirrors != NULL && atomic_load(&watch->board->failure) == PLAIT_OK) {
-        plait_net_flush(plait_now_ns() + LONGEST_FLUSH_NS);
+        plait_net_flush(plait_now_ns() + plait_min(timeout_ns, LONGEST_FLUSH_NS));
     }
     plait_registry_lock();
     uint64_t now_ns = plait_now_ns();
@@ -98,6 +99,10 @@ void plait_watch_leave(plait_watch *watch)
     atomic_store(&watch->board->token, 0);
     plait_letters_say_goodbye(watch);
     plait_registry_unlock();
+    /* Else an _exit() that follows would look like a killing. */
+    if (watch->mirrors != NULL) {
+        plait_net_flush(plait_now_ns() + plait_min(timeout_ns, GOODBYE_NS));
+    }
 }
 
 void plait_watch_close(plait_watch *watch, plait_watch_dispose *dispose, void *context)

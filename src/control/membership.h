@@ -33,8 +33,9 @@ plait_status plait_watch_attach(plait_watch *watch, const plait_board_address *a
  * both. Null ends that. */
 void plait_watch_set_parent(plait_watch *watch, const plait_watch *parent);
 
-/* Has a last look for calls that differ, and tells peers that this rank will make no more. */
-void plait_watch_leave(plait_watch *watch);
+/* Has a last look for calls that differ, and tells peers that this rank will make no more. It
+ * waits until other hosts have what was sent to them, but no longer than `timeout_ns`. */
+void plait_watch_leave(plait_watch *watch, uint64_t timeout_ns);
 
 /* The board and the room stay until all the island has left. Some thread then calls `dispose`,
  * which frees whatever else those peers could have read, and frees the watch. */

@@ -74,12 +74,24 @@ plait_status plait_host_start(plait_host *host, const plait_call *call, plait_ta
     return PLAIT_OK;
 }
 
+/* A lane with no call pending has not noticed the failure, and what it sent may never drain. */
+static void revoke_if_failed(plait_host_lane *lane)
+{
+    if (plait_host_lane_has_failed(lane)) {
+        plait_lock_take(&lane->lane.lock);
+        plait_wires_revoke(lane);
+        plait_lock_give(&lane->lane.lock);
+    }
+}
+
 /* The progress thread has whichever lane this one is not driving, so neither waits for the other.
  */
 void plait_host_drain(plait_host *host)
 {
     plait_lane_drain(&host->collectives.walker.base.lane);
     plait_lane_drain(&host->transfers.base.lane);
+    revoke_if_failed(&host->collectives.walker.base);
+    revoke_if_failed(&host->transfers.base);
 }
 
 void plait_host_retire(plait_host *host)

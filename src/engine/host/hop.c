@@ -68,7 +68,7 @@ static plait_outcome find_source(attempt *self, int index)
 {
     plait_walker *walker = self->walker;
     int peer = self->from[index];
-    plait_message message;
+    plait_message message = {0};
     if (!plait_peek_message(&walker->base, peer, &message) || message.label != self->walk->stamp) {
         self->walk->awaited = peer;
         return PLAIT_BLOCKED;

@@ -211,7 +211,7 @@ static void complete_if_whole(plait_transfers *transfers, int peer)
 
 static bool read_next_message(plait_transfers *transfers, int peer)
 {
-    plait_message message;
+    plait_message message = {0};
     if (!plait_peek_message(&transfers->base, peer, &message)) {
         return false;
     }
