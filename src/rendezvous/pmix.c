@@ -53,8 +53,13 @@ static void leave(void)
     }
 }
 
-/* PMIx counts its users. If the count came back to 0, a later MPI_Init() would fail, so the first
- * user stays until the process ends. */
+/* PMIx counts its users, and the program may call MPI_Init() later. Under Open MPI 4 that fails if
+ * the count has come back to 0, and under Open MPI 5 if it has not. */
+static bool must_stay(bool is_first_user)
+{
+    return is_first_user && getenv("OMPI_MCA_orte_hnp_uri") != NULL;
+}
+
 static void ask(void)
 {
     void *library = getenv("PMIX_RANK") != NULL ? dlopen(LIBRARY, RTLD_NOW) : NULL;
@@ -75,7 +80,7 @@ static void ask(void)
         return;
     }
     read_host(get, own);
-    if (!is_first || atexit(leave) != 0) {
+    if (!must_stay(is_first) || atexit(leave) != 0) {
         leave();
     }
 }
