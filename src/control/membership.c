@@ -88,7 +88,8 @@ plait_status plait_watch_attach(plait_watch *watch, const plait_board_address *a
 void plait_watch_leave(plait_watch *watch, uint64_t timeout_ns)
 {
     if (watch->mirrors != NULL && atomic_load(&watch->board->failure) == PLAIT_OK) {
-        plait_net_flush(plait_now_ns() + plait_min(timeout_ns, LONGEST_FLUSH_NS));
+        plait_net_flush(plait_watch_identity(watch),
+                        plait_now_ns() + plait_min(timeout_ns, LONGEST_FLUSH_NS));
     }
     plait_registry_lock();
     uint64_t now_ns = plait_now_ns();
@@ -101,7 +102,8 @@ void plait_watch_leave(plait_watch *watch, uint64_t timeout_ns)
     plait_registry_unlock();
     /* Else an _exit() that follows would look like a killing. */
     if (watch->mirrors != NULL) {
-        plait_net_flush(plait_now_ns() + plait_min(timeout_ns, GOODBYE_NS));
+        plait_net_flush(plait_watch_identity(watch),
+                        plait_now_ns() + plait_min(timeout_ns, GOODBYE_NS));
     }
 }
 

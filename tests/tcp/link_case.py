@@ -14,10 +14,11 @@ class LinkTest(BedTest):
         self.net = self.bed(2)
         self.job = None
 
-    def launch(self, program, *words, layout=(0, 1), **settings):
+    def launch(self, program, *words, layout=(0, 1), most_files=1024, **settings):
         folder = tempfile.TemporaryDirectory()
         self.addCleanup(folder.cleanup)
         command = [str(BUILD / "tests/tcp" / program), folder.name, *words]
+        command = ["prlimit", f"--nofile={most_files}", *command]
         env = {f"PLAIT_{name}": str(value) for name, value in settings.items()}
         self.job = self.net.launch(command, layout=layout, env={"PLAIT_DEBUG": "info", **env})
         return self.job

@@ -189,24 +189,28 @@ static void revoke_loans(const pair *own)
     meet_again(open);
 }
 
-/* Streams close with messages unread, and before their messages come. */
+/* Streams close with messages unread, before their messages come, and without being opened. */
 static void closing(const pair *own)
 {
     plait_stream *open = pair_open(own, 0);
     size_t used_bytes = 0;
     for (uint16_t lane = 1; lane <= 150; lane++) {
-        plait_stream *stream = pair_open(own, lane);
-        if (own->rank == 0 || lane % 3 != 0) {
+        plait_stream *stream = own->rank == 0 || lane % 5 > 1 ? pair_open(own, lane) : NULL;
+        if (stream != NULL && (own->rank == 0 || lane % 5 != 2)) {
             send_pattern(stream, 30000, lane);
         }
-        if (lane % 3 == 1) {
+        if (lane % 5 == 3) {
             expect_pattern(stream, 30000, lane);
         }
+        if (lane % 5 == 0) {
+            meet_again(open);
+        }
         plait_stream_close(stream);
+        plait_streams_bury((plait_stream_name){7, lane, (uint16_t)own->rank, 0});
         meet_again(open);
         used_bytes = lane == 30 ? mallinfo2().uordblks : used_bytes;
     }
-    REQUIRE(mallinfo2().uordblks < used_bytes + PLAIT_MIB);
+    REQUIRE(mallinfo2().uordblks < used_bytes + 400 * PLAIT_KIB);
 }
 
 static int count_sockets(void)
@@ -239,7 +243,7 @@ static void forking(const pair *own)
     if (child == 0) {
         is_child = true;
         plait_net_pump();
-        plait_net_flush(plait_now_ns() + PLAIT_SECOND);
+        plait_net_flush(7, plait_now_ns() + PLAIT_SECOND);
         exit(count_sockets());
     }
     int status;

@@ -58,13 +58,18 @@ class Stories(LinkTest):
 
     def test_a_reset_is_not_a_death_but_a_kill_is(self):
         job = self.story("watch")
+        self.until(lambda: all("is open" in job.errors(rank) for rank in (0, 1)), "letters flow")
         job.await_output(0, "up")
         self.path.cut(reset=True)
         job.await_output(0, "up\ndown")
         self.path.restore()
         job.await_output(0, "down\nup")
+        self.until(
+            lambda: "lookout" in job.errors(0).split("is dropped")[-1], "there is a new lookout"
+        )
+        own_end, other_end = job.errors(0).split(" is a lookout")[-2].split()[-3::2]
+        self.logs(f"{other_end} to {own_end} is a lookout")
         # Letters pile up unread, so its kernel resets that connection as the firewall did.
-        self.until(lambda: len(self.sockets(1)) >= 2, "there is a lookout")
         job.ranks[1].send_signal(signal.SIGSTOP)
         time.sleep(0.05)
         job.ranks[1].kill()

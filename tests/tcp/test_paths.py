@@ -104,6 +104,41 @@ class Slow(LinkTest):
         self.carries(first, 40 * MB)
         self.stop()
 
+    def test_descriptors_are_left_for_the_program(self):
+        self.net.add_path()
+        self.traffic(CONNECTIONS=32, most_files=40)
+        self.flows(2000)
+        self.assertIn(len(self.sockets(0)), range(8, 14))
+        self.stop()
+
+    def test_a_route_that_comes_late_is_found(self):
+        self.net.add_path(rate=RATE)
+        late = self.net.add_path(rate=RATE, routed=True)
+        for host in self.net.hosts:
+            host.ip("route del 10.101.0.0/16")
+        self.traffic()
+        self.flows()
+        for index, host in enumerate(self.net.hosts):
+            host.ip(f"route add 10.101.0.0/16 via 10.101.{index + 1}.1")
+        self.carries(late, 40 * MB)
+        self.stop()
+
+    def test_two_nics_on_one_subnet_are_two_paths(self):
+        paths = [self.net.add_path(rate=RATE), self.net.add_path(rate=RATE)]
+        self.net.switch.ip("link set p1h0 master p0", "link set p1h1 master p0")
+        for index, host in enumerate(self.net.hosts):
+            host.sh("echo 1 >/proc/sys/net/ipv4/conf/all/arp_ignore")
+            host.ip(
+                "address flush dev eth1",
+                f"address add 10.100.0.{index + 11}/24 dev eth1 noprefixroute",
+                "route add 10.100.0.0/24 dev eth1 table 11",
+                f"rule add from 10.100.0.{index + 11} table 11",
+            )
+        self.traffic()
+        for path in paths:
+            self.carries(path, 40 * MB)
+        self.stop()
+
     def test_a_slowed_path_stands_by_and_returns(self):
         first, second = self.two_paths()
         first.shape("20mbit")
@@ -127,7 +162,7 @@ class Slow(LinkTest):
         path = self.net.add_path(rate=RATE, routed=True)
         job = self.traffic(256 * 1024)
         self.until(lambda: job.errors(0).count("is open") >= 4, "the path has its connections")
-        line = job.errors(0).splitlines()[-1].split()
+        line = job.errors(0).split(" is open")[-2].splitlines()[-1].split()
         ports = [end.split(":")[1] for end in line if end.startswith("10.")]
         rule = "tcp sport {} tcp dport {} limit rate over 2 mbytes/second burst 100 kbytes drop"
         path.on_arrival(rule.format(*ports))

@@ -2,16 +2,20 @@
 
 #include "control/membership.h"
 
-plait_stream *plait_wire_open(plait_host_lane *lane, int peer)
+static plait_stream_name name_of(const plait_host_lane *lane, int peer)
 {
-    plait_stream_name name = {
+    return (plait_stream_name){
         .communicator = plait_watch_identity(lane->watch),
         .lane = (uint16_t)lane->number,
         .own_rank = (uint16_t)lane->rank,
         .other_rank = (uint16_t)peer,
     };
+}
+
+plait_stream *plait_wire_open(plait_host_lane *lane, int peer)
+{
     plait_remote *remote = plait_watch_remote(lane->watch, peer);
-    plait_status status = plait_stream_open(remote, name, &lane->wires[peer].stream);
+    plait_status status = plait_stream_open(remote, name_of(lane, peer), &lane->wires[peer].stream);
     if (status != PLAIT_OK) {
         lane->wires[peer].stream = NULL;
         plait_host_lane_break(lane, status);
@@ -58,8 +62,12 @@ void plait_wires_revoke(plait_host_lane *lane)
 
 void plait_wires_close(plait_host_lane *lane)
 {
-    for (int peer = 0; lane->wires != NULL && peer < lane->size; peer++) {
+    if (lane->wires == NULL || lane->watch == NULL) {
+        return;
+    }
+    for (int peer = 0; peer < lane->size; peer++) {
         plait_stream_close(lane->wires[peer].stream);
         lane->wires[peer].stream = NULL;
     }
+    plait_streams_bury(name_of(lane, 0));
 }

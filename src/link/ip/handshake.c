@@ -76,7 +76,8 @@ plait_handshake_need plait_handshake_next(plait_handshake *shake)
 /* A caller with no known secret gets a reply that proves nothing, so that it can name the cause. */
 static void answer_call(plait_handshake *shake, plait_keyring keyring)
 {
-    for (size_t i = 0; i < keyring.count; i++) {
+    /* The last is the newest, and the likeliest. */
+    for (size_t i = keyring.count; i-- > 0;) {
         shake->secret = keyring.secrets[i];
         if (is_genuine(shake, shake->other.tag)) {
             make_tag(shake, PLAIT_STEP_REPLY, shake->own.tag);

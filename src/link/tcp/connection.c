@@ -10,6 +10,7 @@
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/ioctl.h>
+#include <sys/resource.h>
 
 /* More would only grow cold in the cache, and keep small parcels waiting. */
 #define MOST_UNSENT_BYTES (512 * PLAIT_KIB)
@@ -23,23 +24,34 @@
 /* The note of a data connection's handshake. */
 typedef struct introduction {
     uint64_t process_id;
-    uint64_t wanted_process_id; /* The rest, but for `checked`, is only the dialler's. */
-    uint64_t dialled_ns;
     uint8_t checked;
-    uint8_t role;
+    uint8_t room;
+    uint8_t role; /* This and the rest are only the dialler's. */
     uint8_t own_nic;
     uint8_t other_nic;
-    uint32_t unused;
+    uint8_t unused[3];
+    uint64_t wanted_process_id;
+    uint64_t dialled_ns;
 } introduction;
 
 _Static_assert(sizeof(introduction) == sizeof(plait_note), "an introduction is a note");
 
 static plait_net *const net = &plait_the_net;
 
+plait_room plait_own_room(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) != 0 || net->connection_count < limit.rlim_cur / 4) {
+        return PLAIT_ROOM_FOR_ALL;
+    }
+    return net->connection_count < limit.rlim_cur / 3 ? PLAIT_ROOM_FOR_PATHS : PLAIT_ROOM_FOR_NEEDS;
+}
+
 static plait_note note_of(introduction said)
 {
     said.process_id = net->card.process_id;
     said.checked = net->settings.value[PLAIT_SETTING_CHECKSUM] != 0;
+    said.room = (uint8_t)plait_own_room();
     plait_note note;
     memcpy(&note, &said, sizeof note);
     return note;
@@ -79,6 +91,7 @@ plait_connection *plait_connection_adopt(int fd, plait_list *list)
         close_socket(fd);
         return NULL;
     }
+    net->connection_count++;
     connection->fd = fd;
     connection->events = EPOLLIN;
     connection->since_ns = net->now_ns;
@@ -149,6 +162,7 @@ static void open_up(plait_connection *connection)
     plait_remote *remote = connection->remote;
     connection->phase = PLAIT_CONNECTION_OPEN;
     connection->since_ns = net->now_ns;
+    remote->other_room = (plait_room)introduction_in(&shake->other).room;
     set_option(connection->fd, SOL_SOCKET, SO_KEEPALIVE, 1);
     set_option(connection->fd, IPPROTO_TCP, TCP_KEEPIDLE, KEEPALIVE_IDLE_S);
     set_option(connection->fd, IPPROTO_TCP, TCP_KEEPINTVL, KEEPALIVE_INTERVAL_S);
@@ -269,6 +283,7 @@ void plait_connection_close(plait_connection *connection, int cause)
     /* A child between fork() and its handlers may hold the socket, and so keep it watched. */
     epoll_ctl(net->epoll_fd, EPOLL_CTL_DEL, connection->fd, NULL);
     close_socket(connection->fd);
+    net->connection_count--;
     plait_batch_clear(&connection->batch);
     connection->phase = PLAIT_CONNECTION_CLOSED;
     plait_link_remove(&connection->link);

@@ -23,6 +23,9 @@
 /* What was sent to a remote that nobody holds is offered for this long. */
 #define UNUSED_NS (60 * PLAIT_SECOND)
 
+/* Routes come and go with their links. */
+#define ROUTES_HOLD_NS (2 * PLAIT_SECOND)
+
 #define NEAR_CONNECTIONS 2
 #define ROUTED_CONNECTIONS 4
 #define MOST_CONNECTIONS 32
@@ -72,6 +75,9 @@ void plait_pairing_note_loss(plait_connection *lost, int cause)
     plait_remote *remote = lost->remote;
     plait_pairing *pairing = lost->pairing;
     pairing->lost_for = cause;
+    if (lost->role == PLAIT_ROLE_CARRIER) {
+        pairing->carrier_lost_ns = net->now_ns;
+    }
     /* A path that breaks every connection at once must not keep a core busy. */
     pairing->retry_ns = lost->since_ns + FIRST_RETRY_NS;
     if (cause == PLAIT_CAUSE_CLOSED && remote->ending_ns == 0) {
@@ -80,6 +86,14 @@ void plait_pairing_note_loss(plait_connection *lost, int cause)
     if (cause == PLAIT_CAUSE_SILENT) {
         pairing->failures++;
     }
+}
+
+/* Whatever broke a carrier may have broken the idle lookout beside it, with no sign at this end. It
+ * is kept until there is a new one, since the carrier may have ended with the process. */
+static bool is_doubtful_lookout(const plait_connection *connection)
+{
+    return connection->role == PLAIT_ROLE_LOOKOUT && connection->phase == PLAIT_CONNECTION_OPEN &&
+           connection->since_ns < connection->pairing->carrier_lost_ns;
 }
 
 typedef struct census {
@@ -97,7 +111,7 @@ static census count(const plait_remote *remote, const plait_pairing *pairing, pl
             continue;
         }
         if (connection->phase == PLAIT_CONNECTION_OPEN) {
-            found.open++;
+            found.open += !is_doubtful_lookout(connection);
             continue;
         }
         found.coming++;
@@ -158,12 +172,18 @@ static unsigned connections_for(const plait_pairing *pairing)
     return pairing->routed ? ROUTED_CONNECTIONS : NEAR_CONNECTIONS;
 }
 
+static bool has_room(const plait_remote *remote, plait_room needed)
+{
+    return remote->other_room <= needed && plait_own_room() <= needed;
+}
+
 /* The first connection shows that there is a path. Only then do the others follow. */
 static void fill(plait_remote *remote, plait_pairing *pairing, bool bulk)
 {
     census found = count(remote, pairing, PLAIT_ROLE_CARRIER);
     unsigned wanted = bulk && found.open > 0 ? connections_for(pairing) : 1;
-    if (found.coming == 0 && found.open < wanted) {
+    plait_room needed = found.open > 0 ? PLAIT_ROOM_FOR_ALL : PLAIT_ROOM_FOR_PATHS;
+    if (found.coming == 0 && found.open < wanted && (!bulk || has_room(remote, needed))) {
         dial_if_due(remote, pairing, PLAIT_ROLE_CARRIER);
     }
 }
@@ -215,19 +235,12 @@ static void place_lookout(plait_remote *remote)
     }
 }
 
-/* A lookout on a path that has failed would see nothing. */
-static bool is_blind(const plait_connection *connection)
-{
-    return connection->role == PLAIT_ROLE_LOOKOUT && connection->pairing->failures > 0 &&
-           connection->pairing->lost_for == PLAIT_CAUSE_SILENT &&
-           !plait_link_is_listed(&connection->pairing->path.link);
-}
-
 static void close_overdue(plait_remote *remote)
 {
     PLAIT_EACH (plait_connection, connection, &remote->connections) {
         if (connection->phase == PLAIT_CONNECTION_OPEN) {
-            if (is_blind(connection)) {
+            if (is_doubtful_lookout(connection) &&
+                count(remote, NULL, PLAIT_ROLE_LOOKOUT).open > 0) {
                 plait_connection_close(connection, PLAIT_CAUSE_UNWANTED);
             }
             continue;
@@ -250,12 +263,16 @@ static void plan_deadlines(plait_remote *remote)
     }
 }
 
+bool plait_remote_is_given_up(const plait_remote *remote)
+{
+    return remote->references == 0 && remote->scheduler.favourite == NULL &&
+           remote->unused_since_ns + UNUSED_NS <= net->now_ns;
+}
+
 static bool needs_carrier(const plait_remote *remote)
 {
-    if (remote->references > 0) {
-        return remote->had_carrier || remote->scheduler.waiting_bytes > 0;
-    }
-    return remote->scheduler.waiting_bytes > 0 && remote->unused_since_ns + UNUSED_NS > net->now_ns;
+    return (remote->references > 0 && remote->had_carrier) ||
+           (remote->scheduler.waiting_bytes > 0 && !plait_remote_is_given_up(remote));
 }
 
 static void dial_what_is_needed(plait_remote *remote)
@@ -265,11 +282,16 @@ static void dial_what_is_needed(plait_remote *remote)
     bool worried = is_recent(remote->scheduler.worried_ns);
     bool seeks_carrier = !has_carrier && needs_carrier(remote);
     bool seeks_lookout =
-        remote->ending_ns != 0 || ((remote->watched || (bulk && has_carrier)) &&
-                                   count(remote, NULL, PLAIT_ROLE_LOOKOUT).open == 0);
-    if (!remote->paired && (seeks_carrier || seeks_lookout || bulk || worried)) {
+        remote->ending_ns != 0 ||
+        ((remote->watched || (bulk && has_carrier && has_room(remote, PLAIT_ROOM_FOR_ALL))) &&
+         count(remote, NULL, PLAIT_ROLE_LOOKOUT).open == 0);
+    bool is_stale = remote->paired_ns == 0 || remote->paired_ns + ROUTES_HOLD_NS <= net->now_ns;
+    if (is_stale && (seeks_carrier || seeks_lookout || bulk || worried)) {
         plait_remote_pair(remote);
-        remote->paired = true;
+        remote->paired_ns = net->now_ns;
+    }
+    if (seeks_carrier || seeks_lookout) {
+        dial_again_at(remote, remote->paired_ns + ROUTES_HOLD_NS);
     }
     if (seeks_carrier) {
         seek_one(remote, PLAIT_ROLE_CARRIER);

@@ -9,6 +9,7 @@
 
 /* Letters tell of failures, often to processes that cannot be reached, so they get less time. */
 #define LETTERS_NS PLAIT_SECOND
+#define REFUSALS_NS PLAIT_SECOND
 #define LONGEST_EXIT_NS (30 * PLAIT_SECOND)
 
 static plait_net *const net = &plait_the_net;
@@ -18,13 +19,46 @@ static bool is_under_way(const plait_piece *piece)
     return plait_link_is_listed(&piece->parcel.link) && !plait_parcel_is_acked(&piece->parcel);
 }
 
-static bool has_messages_under_way(const plait_stream *stream)
+static bool is_any_piece_under_way(const plait_outgoing *outgoing)
+{
+    for (unsigned i = 0; i < plait_fragment_count(outgoing->message.bytes); i++) {
+        if (is_under_way(&outgoing->pieces[i])) {
+            return true;
+        }
+    }
+    return false;
+}
+
+bool plait_stream_owes_awaited_release(const plait_stream *stream)
+{
+    return stream->release_is_awaited && is_under_way(&stream->release);
+}
+
+static bool has_news_under_way(const plait_stream *stream)
 {
     PLAIT_EACH (plait_outgoing, outgoing, &stream->outgoing) {
-        for (unsigned i = 0; i < plait_fragment_count(outgoing->message.bytes); i++) {
-            if (is_under_way(&outgoing->pieces[i])) {
-                return true;
-            }
+        if (is_any_piece_under_way(outgoing)) {
+            return true;
+        }
+    }
+    return plait_stream_owes_awaited_release(stream);
+}
+
+/* Null stands for every communicator. */
+static bool is_among(uint64_t communicator, const uint64_t *chosen)
+{
+    return chosen == NULL || *chosen == communicator;
+}
+
+static bool has_letters_under_way(const plait_remote *remote, const uint64_t *chosen)
+{
+    PLAIT_EACH (plait_outgoing, letter, &remote->letters.outgoing) {
+        uint64_t communicator;
+        bool matters = letter->posted_ns + LETTERS_NS > net->now_ns ||
+                       (plait_letter_holds_awaited_release(&letter->message, &communicator) &&
+                        is_among(communicator, chosen));
+        if (matters && is_any_piece_under_way(letter)) {
+            return true;
         }
     }
     return false;
@@ -39,12 +73,15 @@ static bool refuses_everywhere(const plait_remote *remote)
             return false;
         }
     }
-    return remote->paired && remote->scheduler.favourite == NULL;
+    return remote->paired_ns != 0 && remote->scheduler.favourite == NULL;
 }
 
-static bool keeps_waiting(plait_remote *remote, bool patient)
+static bool keeps_waiting(plait_remote *remote, const uint64_t *chosen, bool patient)
 {
-    if (plait_remote_has_ended(remote) || (!patient && refuses_everywhere(remote))) {
+    /* A firewall's resets look like refusals, so data gives them a moment to pass. */
+    bool refuses = refuses_everywhere(remote);
+    if (plait_remote_has_ended(remote) || plait_remote_is_given_up(remote) ||
+        (refuses && !patient)) {
         return false;
     }
     PLAIT_EACH (plait_connection, connection, &remote->connections) {
@@ -53,31 +90,31 @@ static bool keeps_waiting(plait_remote *remote, bool patient)
         }
     }
     PLAIT_EACH (plait_stream, stream, &remote->streams) {
-        bool release_matters = patient && is_under_way(&stream->release);
-        if (release_matters || has_messages_under_way(stream)) {
+        if (is_among(stream->name.communicator, chosen) && has_news_under_way(stream)) {
             return true;
         }
     }
-    return patient && !refuses_everywhere(remote) && has_messages_under_way(&remote->letters);
+    return !refuses && has_letters_under_way(remote, chosen);
 }
 
-static bool is_flushed(bool patient)
+static bool is_flushed(const uint64_t *chosen, bool patient)
 {
     bool flushed = true;
     for (size_t i = 0; i < PLAIT_REMOTE_BUCKETS; i++) {
         for (plait_remote *remote = net->remotes[i]; remote; remote = remote->next_in_bucket) {
-            flushed &= !keeps_waiting(remote, patient);
+            flushed &= !keeps_waiting(remote, chosen, patient);
         }
     }
     return flushed;
 }
 
 /* It gives up the mutex between its looks. */
-static void flush_until(uint64_t deadline_ns, uint64_t letters_deadline_ns)
+static void flush_until(const uint64_t *chosen, uint64_t deadline_ns)
 {
-    plait_net_turn();
+    uint64_t patient_until_ns = net->now_ns + REFUSALS_NS;
     uint64_t pause_ns = LOOK_NS;
-    while (!is_flushed(net->now_ns < letters_deadline_ns) && net->now_ns < deadline_ns) {
+    plait_net_turn();
+    while (!is_flushed(chosen, net->now_ns < patient_until_ns) && net->now_ns < deadline_ns) {
         plait_net_unlock();
         plait_sleep_ns(pause_ns);
         pause_ns = plait_min(2 * pause_ns, 25 * LOOK_NS);
@@ -86,11 +123,11 @@ static void flush_until(uint64_t deadline_ns, uint64_t letters_deadline_ns)
     }
 }
 
-void plait_net_flush(uint64_t deadline_ns)
+void plait_net_flush(uint64_t communicator, uint64_t deadline_ns)
 {
     if (atomic_load(&net->open)) {
         plait_net_lock();
-        flush_until(deadline_ns, net->now_ns + LETTERS_NS);
+        flush_until(&communicator, deadline_ns);
         plait_net_unlock();
     }
 }
@@ -124,7 +161,7 @@ void plait_net_leave(void)
     }
     net->now_ns = plait_now_ns();
     uint64_t limit_ns = plait_min(net->settings.value[PLAIT_SETTING_TIMEOUT], LONGEST_EXIT_NS);
-    flush_until(net->now_ns + limit_ns, net->now_ns + LETTERS_NS);
+    flush_until(NULL, net->now_ns + limit_ns);
     for (size_t i = 0; i < PLAIT_REMOTE_BUCKETS; i++) {
         for (plait_remote *remote = net->remotes[i]; remote; remote = remote->next_in_bucket) {
             say_goodbye(remote);

@@ -161,6 +161,7 @@ plait_incoming *plait_stream_take_ready(plait_stream *stream)
     }
     plait_incoming *taken = plait_list_take(&stream->incoming);
     stream->released_here++;
+    stream->release_is_awaited |= taken->prompt;
     stream->untold_bytes += taken->message.bytes;
     show_next(stream);
     if (taken->prompt || stream->untold_bytes >= MOST_UNTOLD_BYTES ||

@@ -30,11 +30,22 @@ void plait_remote_introduce(plait_remote *remote)
     }
 }
 
-bool plait_remote_tell_closed(plait_remote *remote, plait_stream_name name, uint32_t released)
+bool plait_remote_tell_closed(plait_remote *remote, plait_stream_name name, uint32_t released,
+                              bool awaited)
 {
     uint64_t words[] = {name.communicator, name.lane, name.other_rank, name.own_rank, released};
-    plait_message letter = {.label = SUBJECT_CLOSED, .payload = words, .bytes = sizeof words};
+    plait_message letter = {
+        .label = SUBJECT_CLOSED, .word = awaited, .payload = words, .bytes = sizeof words};
     return post(remote, &letter, PLAIT_LETTER_DEPTH);
+}
+
+bool plait_letter_holds_awaited_release(const plait_message *letter, uint64_t *communicator)
+{
+    if (letter->label != SUBJECT_CLOSED || letter->word == 0) {
+        return false;
+    }
+    memcpy(communicator, letter->payload, sizeof *communicator);
+    return true;
 }
 
 static void read_closed(plait_remote *remote, const uint64_t *words)

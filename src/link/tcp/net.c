@@ -9,6 +9,8 @@
 #include <sys/epoll.h>
 
 #define EVENTS_A_TURN 32
+#define STREAK_OF_A_REGULAR 8
+#define OTHERS_WAIT_NS (30 * PLAIT_US)
 
 _Static_assert(sizeof(plait_net_card) <= sizeof(plait_net_address), "a card fits an address");
 
@@ -77,12 +79,15 @@ void plait_net_turn(void)
     if (net->exiting) {
         return;
     }
+    net->polled_ns = net->now_ns;
     struct epoll_event events[EVENTS_A_TURN];
     int count = epoll_wait(net->epoll_fd, events, EVENTS_A_TURN, 0);
     for (int i = 0; i < count; i++) {
         if (events[i].data.ptr == NULL) {
             plait_door_admit();
         } else {
+            net->ready_streak = net->last_ready == events[i].data.ptr ? net->ready_streak + 1 : 0;
+            net->last_ready = events[i].data.ptr;
             plait_connection_serve(events[i].data.ptr, events[i].events);
         }
     }
@@ -90,8 +95,23 @@ void plait_net_turn(void)
         tend_what_is_due();
     }
     while (!plait_list_is_empty(&net->closed)) {
+        net->last_ready = NULL;
         free(plait_list_take(&net->closed));
     }
+}
+
+/* Where one connection brings all the news, reading it outright saves a system call a message. */
+void plait_net_quick_turn(void)
+{
+    plait_connection *likely = net->last_ready;
+    if (likely != NULL && net->ready_streak >= STREAK_OF_A_REGULAR && !net->exiting &&
+        likely->events == EPOLLIN) {
+        plait_connection_serve(likely, EPOLLIN);
+        if (net->now_ns < net->polled_ns + OTHERS_WAIT_NS) {
+            return;
+        }
+    }
+    plait_net_turn();
 }
 
 static void write_card(void)

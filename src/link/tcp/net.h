@@ -27,9 +27,10 @@ void plait_net_pump(void);
  * rings this process's doorbell (link/shm/arena.h). So does the end of a remote. */
 void plait_net_count_sleeper(int change);
 
-/* Waits until the hosts of all live peers have taken in what was sent so far, or for the deadline.
- * The exit handlers do the same, and then say goodbye. */
-void plait_net_flush(uint64_t deadline_ns);
+/* Waits until the hosts of its live peers have taken in what that communicator's streams have sent
+ * and released, or for the deadline. It also waits for any letter that is under a second old. The
+ * exit handlers do the same for all communicators, and then say goodbye. */
+void plait_net_flush(uint64_t communicator, uint64_t deadline_ns);
 
 typedef struct plait_remote plait_remote;
 

@@ -52,6 +52,7 @@ plait_status plait_stream_post(plait_stream *stream, const plait_message *messag
     if (outgoing == NULL) {
         return plait_fail_memory("a message to another host");
     }
+    outgoing->posted_ns = net->now_ns;
     outgoing->number = stream->sent++;
     outgoing->prompt |= stream == &remote->letters;
     plait_list_append(&stream->outgoing, &outgoing->link);

@@ -23,11 +23,24 @@ plait_pairing *plait_remote_pairing(plait_remote *remote, uint8_t own_nic, uint8
     return made;
 }
 
+static bool has_attempt(const plait_pairing *pairing, plait_attempt attempt)
+{
+    for (unsigned i = 0; i < pairing->attempt_count; i++) {
+        const plait_attempt *known = &pairing->attempts[i];
+        if (known->from == attempt.from && known->through_device == attempt.through_device &&
+            plait_ip_equal(known->to, attempt.to)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static void add(plait_remote *remote, uint8_t own_nic, uint8_t other_nic, plait_attempt attempt,
                 bool routed)
 {
     plait_pairing *pairing = plait_remote_pairing(remote, own_nic, other_nic);
-    if (pairing != NULL && pairing->attempt_count < PLAIT_MOST_ATTEMPTS) {
+    if (pairing != NULL && pairing->attempt_count < PLAIT_MOST_ATTEMPTS &&
+        !has_attempt(pairing, attempt)) {
         pairing->routed = pairing->attempt_count == 0 ? routed : pairing->routed;
         pairing->attempts[pairing->attempt_count++] = attempt;
     }

@@ -60,6 +60,7 @@ plait_status plait_remote_get(const plait_net_address *address, const plait_secr
     if (*remote != NULL) {
         plait_remote_learn_card(*remote, &card);
         (*remote)->references++;
+        (*remote)->secret = *secret;
     }
     plait_net_unlock();
     return *remote != NULL ? PLAIT_OK : plait_fail_memory("a process on another host");

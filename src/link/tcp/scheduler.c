@@ -6,8 +6,8 @@
 #define RESERVE_NS (5 * PLAIT_MS)
 #define LEAST_ALLOWANCE_BYTES (256 * PLAIT_KIB)
 
-/* A second carrier only costs until the first owes this much. */
-#define HEAD_START_BYTES (256 * PLAIT_KIB)
+/* On the only path, a second carrier just costs packets until the first owes this much. */
+#define HEAD_START_BYTES PLAIT_MIB
 
 #define FIRST_RATE 0.1 /* 100 MB/s. */
 #define BULK_REVIEW_NS PLAIT_MS
@@ -163,9 +163,11 @@ static bool is_only_path(const plait_scheduler *scheduler, const plait_path *pat
 
 static plait_carrier *carrier_with_room(const plait_scheduler *scheduler, const plait_path *path)
 {
-    bool has_room = is_only_path(scheduler, path) ||
-                    path->planned_bytes < allowance(path, plait_path_rate(path));
-    return has_room ? least_loaded(path, scheduler->favourite) : NULL;
+    if (is_only_path(scheduler, path)) {
+        return least_loaded(path, scheduler->favourite);
+    }
+    bool has_room = path->planned_bytes < allowance(path, plait_path_rate(path));
+    return has_room ? least_loaded(path, NULL) : NULL;
 }
 
 static plait_path *soonest_path(const plait_scheduler *scheduler, size_t bytes)

@@ -30,6 +30,7 @@ struct plait_outgoing {
     plait_link link;
     plait_message message;
     void *held; /* The payload, unless it is lent. */
+    uint64_t posted_ns;
     uint32_t number;
     bool prompt;
     plait_piece pieces[];
@@ -69,6 +70,7 @@ struct plait_stream {
     uint32_t release_told;
     size_t untold_bytes;
     plait_piece release;
+    bool release_is_awaited; /* Some message was lent. */
     bool has_heard;
     bool close_told;
 };
@@ -78,6 +80,11 @@ typedef struct plait_grave {
     plait_stream_name name;
     bool told;
 } plait_grave;
+
+typedef struct plait_graveyard {
+    plait_grave *graves;
+    size_t count; /* Ever dug; the oldest are reused. */
+} plait_graveyard;
 
 /* ---- Connections ---- */
 
@@ -122,6 +129,13 @@ typedef enum plait_role {
     PLAIT_ROLE_CARRIER,
     PLAIT_ROLE_LOOKOUT
 } plait_role;
+
+/* What a process has descriptors for. The program needs some, and so does each new remote. */
+typedef enum plait_room {
+    PLAIT_ROOM_FOR_ALL,
+    PLAIT_ROOM_FOR_PATHS, /* One connection on each. */
+    PLAIT_ROOM_FOR_NEEDS
+} plait_room;
 
 typedef struct plait_pairing plait_pairing;
 
@@ -200,6 +214,7 @@ struct plait_pairing {
     unsigned failures; /* Since it last connected. */
     uint64_t retry_ns;
     int lost_for; /* Why an open connection last ended. */
+    uint64_t carrier_lost_ns;
     bool was_corrupt;
 };
 
@@ -209,8 +224,8 @@ struct plait_remote {
     plait_net_card card; /* Only the process's id, until `has_card`. */
     plait_secret secret;
     bool has_card;
-    bool has_own_card; /* This process's has been sent to it. */
-    bool paired;
+    bool has_own_card;  /* This process's has been sent to it. */
+    uint64_t paired_ns; /* When its pairings were last listed; 0 for never. */
     size_t references;
     _Atomic plait_remote_state state;
 
@@ -232,8 +247,8 @@ struct plait_remote {
 
     plait_stream letters;
     plait_list streams;
-    plait_grave *graves;
-    size_t grave_count; /* Ever dug; the oldest are reused. */
+    plait_graveyard graveyard;
+    plait_room other_room; /* As of the last handshake. */
 };
 
 /* ---- The process ---- */
@@ -255,10 +270,15 @@ typedef struct plait_net {
     plait_listener listener;
     uint64_t deaf_until_ns; /* Accepting failed for lack of descriptors; 0 otherwise. */
     int epoll_fd;
+    uint64_t polled_ns;
+    plait_connection *last_ready;
+    unsigned ready_streak; /* How many times in a row no other connection was ready. */
 
     plait_list strangers; /* Accepted and not yet through the handshake, oldest first. */
     size_t stranger_count;
+    size_t connection_count;
     plait_list closed;
+    plait_graveyard buried_lanes; /* Their other rank is 0. */
     plait_remote *remotes[PLAIT_REMOTE_BUCKETS];
     plait_list pending;
     uint64_t due_ns; /* No later than anything that is due. */
@@ -272,7 +292,8 @@ extern plait_net plait_the_net;
 /* net.c */
 void plait_net_lock(void);
 void plait_net_unlock(void);
-void plait_net_turn(void); /* Serves the sockets that are ready, and whatever is due. */
+void plait_net_turn(void);       /* Serves the sockets that are ready, and whatever is due. */
+void plait_net_quick_turn(void); /* For one who will call again at once. */
 void plait_net_plan(uint64_t due_ns);
 
 /* thread.c */
@@ -281,8 +302,9 @@ void plait_net_thread_forget(void);
 void plait_net_thread_attend(void); /* Wakes the thread, or sleepers, if they are needed now. */
 void plait_net_thread_expect_backlog(void);
 
-/* farewell.c: called without the mutex. */
-void plait_net_leave(void);
+/* farewell.c */
+void plait_net_leave(void); /* Called without the mutex. */
+bool plait_stream_owes_awaited_release(const plait_stream *stream);
 
 /* remote.c */
 plait_remote *plait_remote_find_or_make(uint64_t process_id, const plait_secret *secret);
@@ -298,6 +320,7 @@ void plait_remote_pair(plait_remote *remote);
 plait_pairing *plait_remote_pairing(plait_remote *remote, uint8_t own_nic, uint8_t other_nic);
 
 /* dialler.c */
+bool plait_remote_is_given_up(const plait_remote *remote);
 void plait_remote_dial(plait_remote *remote);
 void plait_pairing_note_success(plait_connection *connection);
 void plait_pairing_note_loss(plait_connection *connection, int cause);
@@ -309,6 +332,7 @@ void plait_connection_report_open(plait_connection *connection);
 void plait_connection_report_loss(const plait_connection *connection, int cause);
 
 /* connection.c */
+plait_room plait_own_room(void);
 void plait_connection_dial(plait_remote *remote, plait_pairing *pairing, plait_role role);
 void plait_connection_serve(plait_connection *connection, uint32_t events);
 void plait_connection_await(plait_connection *connection, uint32_t events);
@@ -362,7 +386,9 @@ void plait_stream_wind_up(plait_stream *stream); /* Frees it, if it is closed an
 
 /* letters.c */
 void plait_remote_introduce(plait_remote *remote);
-bool plait_remote_tell_closed(plait_remote *remote, plait_stream_name name, uint32_t released);
+bool plait_remote_tell_closed(plait_remote *remote, plait_stream_name name, uint32_t released,
+                              bool awaited);
+bool plait_letter_holds_awaited_release(const plait_message *letter, uint64_t *communicator);
 void plait_remote_sort_letters(plait_remote *remote);
 
 #endif

@@ -52,6 +52,10 @@ void plait_stream_revoke(plait_stream *stream);
  * later is dropped. Null is allowed. */
 void plait_stream_close(plait_stream *stream);
 
+/* Closes the streams of `name`'s communicator, lane and own rank that were never opened, to
+ * whatever rank. Their messages are dropped, even those that have yet to come. */
+void plait_streams_bury(plait_stream_name name);
+
 /* The next four make no system call and take no lock; plait_net_pump() changes their answers. */
 
 /* How many messages have been sent, and whether the first `count` are released. The counts wrap. */

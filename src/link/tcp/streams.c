@@ -10,6 +10,8 @@
 #define MOST_GRAVES 4096
 #define GRAVES_AT_A_TIME 16
 
+static plait_net *const net = &plait_the_net;
+
 static bool is_same(plait_stream_name a, plait_stream_name b)
 {
     return a.communicator == b.communicator && a.lane == b.lane && a.own_rank == b.own_rank &&
@@ -48,29 +50,48 @@ plait_stream *plait_stream_make(plait_remote *remote, plait_stream_name name)
     return stream;
 }
 
-bool plait_stream_answer_if_buried(plait_remote *remote, plait_stream_name name)
+static plait_grave *find_grave(const plait_graveyard *yard, plait_stream_name name)
 {
-    for (size_t i = 0; i < plait_min(remote->grave_count, MOST_GRAVES); i++) {
-        plait_grave *grave = &remote->graves[i];
-        if (is_same(grave->name, name)) {
-            grave->told = grave->told || plait_remote_tell_closed(remote, name, 0);
-            return true;
+    for (size_t i = 0; i < plait_min(yard->count, MOST_GRAVES); i++) {
+        if (is_same(yard->graves[i].name, name)) {
+            return &yard->graves[i];
         }
     }
-    return false;
+    return NULL;
 }
 
-static void dig_grave(plait_remote *remote, plait_grave grave)
+static void dig_grave(plait_graveyard *yard, plait_grave grave)
 {
-    size_t count = remote->grave_count;
-    if (count < MOST_GRAVES && count % GRAVES_AT_A_TIME == 0) {
-        plait_grave *graves = realloc(remote->graves, (count + GRAVES_AT_A_TIME) * sizeof *graves);
+    if (yard->count < MOST_GRAVES && yard->count % GRAVES_AT_A_TIME == 0) {
+        plait_grave *graves =
+            realloc(yard->graves, (yard->count + GRAVES_AT_A_TIME) * sizeof *graves);
         if (graves == NULL) {
             return;
         }
-        remote->graves = graves;
+        yard->graves = graves;
     }
-    remote->graves[remote->grave_count++ % MOST_GRAVES] = grave;
+    yard->graves[yard->count++ % MOST_GRAVES] = grave;
+}
+
+static plait_stream_name lane_of(plait_stream_name name)
+{
+    name.other_rank = 0;
+    return name;
+}
+
+bool plait_stream_answer_if_buried(plait_remote *remote, plait_stream_name name)
+{
+    plait_grave *grave = find_grave(&remote->graveyard, name);
+    if (grave != NULL) {
+        grave->told = grave->told || plait_remote_tell_closed(remote, name, 0, false);
+        return true;
+    }
+    if (find_grave(&net->buried_lanes, lane_of(name)) == NULL) {
+        return false;
+    }
+    bool told = plait_remote_tell_closed(remote, name, 0, false);
+    dig_grave(&remote->graveyard, (plait_grave){name, told});
+    return true;
 }
 
 void plait_stream_wind_up(plait_stream *stream)
@@ -80,13 +101,14 @@ void plait_stream_wind_up(plait_stream *stream)
         return;
     }
     if (stream->has_heard && !stream->close_told) {
-        stream->close_told = plait_remote_tell_closed(remote, stream->name, stream->released_here);
+        stream->close_told = plait_remote_tell_closed(remote, stream->name, stream->released_here,
+                                                      plait_stream_owes_awaited_release(stream));
     }
     /* Without the letter, the stream stays for the sake of its last release. */
     bool owes_word = stream->has_heard && !stream->close_told && !plait_remote_has_ended(remote);
     if (plait_list_is_empty(&stream->outgoing) && !owes_word) {
         plait_scheduler_withdraw(&remote->scheduler, &stream->release.parcel);
-        dig_grave(remote, (plait_grave){stream->name, stream->close_told});
+        dig_grave(&remote->graveyard, (plait_grave){stream->name, stream->close_told});
         plait_link_remove(&stream->link);
         free(stream);
     }
@@ -110,22 +132,48 @@ void plait_stream_revoke(plait_stream *stream)
 {
     plait_net_lock();
     stream->phase = PLAIT_STREAM_REVOKED;
+    stream->release_is_awaited = false;
     plait_stream_stop_sending(stream);
     plait_stream_stop_receiving(stream);
     plait_net_unlock();
 }
 
-void plait_stream_close(plait_stream *stream)
+static void close_stream(plait_stream *stream)
 {
-    if (stream == NULL) {
-        return;
-    }
-    plait_net_lock();
     stream->phase = PLAIT_STREAM_CLOSED;
     plait_stream_stop_receiving(stream);
     while (!plait_list_is_empty(&stream->incoming)) {
         plait_incoming_free(plait_list_take(&stream->incoming));
     }
     plait_stream_wind_up(stream);
+}
+
+void plait_stream_close(plait_stream *stream)
+{
+    if (stream != NULL) {
+        plait_net_lock();
+        close_stream(stream);
+        plait_net_unlock();
+    }
+}
+
+static void close_unopened(plait_remote *remote, plait_stream_name lane)
+{
+    PLAIT_EACH (plait_stream, stream, &remote->streams) {
+        if (stream->phase == PLAIT_STREAM_UNOPENED && is_same(lane_of(stream->name), lane)) {
+            close_stream(stream);
+        }
+    }
+}
+
+void plait_streams_bury(plait_stream_name name)
+{
+    plait_net_lock();
+    dig_grave(&net->buried_lanes, (plait_grave){.name = lane_of(name)});
+    for (size_t i = 0; i < PLAIT_REMOTE_BUCKETS; i++) {
+        for (plait_remote *remote = net->remotes[i]; remote; remote = remote->next_in_bucket) {
+            close_unopened(remote, lane_of(name));
+        }
+    }
     plait_net_unlock();
 }

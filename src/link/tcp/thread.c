@@ -84,7 +84,7 @@ void plait_net_pump(void)
     if (atomic_load_explicit(&net->contenders, memory_order_relaxed) == 0 &&
         pthread_mutex_trylock(&net->mutex) == 0) {
         net->now_ns = plait_now_ns();
-        plait_net_turn();
+        plait_net_quick_turn();
         plait_net_unlock();
     }
 }

@@ -33,6 +33,8 @@ static const char *describe(int cause, char *buffer, size_t bytes)
         return "another version of Plait answers";
     case PLAIT_CAUSE_UNWANTED:
         return "no longer needed";
+    case EMFILE:
+        return "too many open files: raise `ulimit -n`";
     default:
         return strerror_r(cause, buffer, bytes);
     }
@@ -48,11 +50,10 @@ static void log_connection(const plait_connection *connection, plait_log_level l
 
 void plait_connection_report_open(plait_connection *connection)
 {
-    if (connection->role == PLAIT_ROLE_CARRIER) {
-        plait_socket_own_end(connection->fd, &connection->own_end);
-        plait_socket_other_end(connection->fd, &connection->other_end);
-        log_connection(connection, PLAIT_LOG_INFO, "is open", "");
-    }
+    plait_socket_own_end(connection->fd, &connection->own_end);
+    plait_socket_other_end(connection->fd, &connection->other_end);
+    bool carries = connection->role == PLAIT_ROLE_CARRIER;
+    log_connection(connection, PLAIT_LOG_INFO, carries ? "is open" : "is a lookout", "");
 }
 
 /* The job goes on, and a reset may only be a peer's exit, so most losses are no warning. Corruption
@@ -115,7 +116,7 @@ void plait_remote_describe_trouble(const plait_remote *remote, plait_text *text)
     plait_net_lock();
     if (plait_remote_has_ended(remote)) {
         plait_text_add(text, "its process has ended");
-    } else if (!remote->paired) {
+    } else if (remote->paired_ns == 0) {
         plait_text_add(text, "none of its addresses has been tried");
     } else if (add_attempts(remote, text) == 0) {
         add_no_route(remote, text);
