@@ -84,6 +84,16 @@ class Clusters(StartTest):
         bed.paths[0].on_arrival("tcp flags == syn tcp dport != 4000 drop")
         self.assert_met(layout, self.launch(bed, [MEET, "host0:4000"], layout))
 
+    def test_a_death_anywhere_in_a_deep_tree_is_named_to_all(self):
+        bed = self.network()
+        layout = [rank % 2 for rank in range(81)]
+        for victim in (0, 1, 4, 5, 78, 79):
+            job = self.launch(bed, [MEET, "host0:4000"], layout, only=range(80))
+            await_true(lambda: established(bed.hosts[0]))
+            self.await_rest([job])
+            job.ranks.pop(victim).kill()
+            self.assert_all_fail(f"rank {victim} went away during set-up", job)
+
     def test_the_most_ranks_there_can_be(self):
         _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
