@@ -225,6 +225,25 @@ static void leave(numbers given)
     check(plait_comm_destroy(comms[depth--]));
 }
 
+/* Goes on with the parent, and keeps the child for after it. */
+static void swap(numbers given)
+{
+    (void)given;
+    plait_comm *child = comms[depth];
+    uint32_t child_round = rounds[depth];
+    comms[depth] = comms[depth - 1];
+    rounds[depth] = rounds[depth - 1];
+    comms[depth - 1] = child;
+    rounds[depth - 1] = child_round;
+}
+
+static void abort_and_leave(numbers given)
+{
+    (void)given;
+    check(plait_comm_abort(comms[depth]));
+    (void)plait_comm_destroy(comms[depth--]);
+}
+
 static void *abort_at_a_line(void *comm)
 {
     (void)getchar();
@@ -262,6 +281,13 @@ static void quit(numbers given)
     exit(EXIT_SUCCESS);
 }
 
+/* As a worker of Python's multiprocessing, which runs no exit handler. */
+static void leave_and_vanish(numbers given)
+{
+    leave(given);
+    _exit(EXIT_SUCCESS);
+}
+
 static const struct {
     const char *name;
     void (*run)(numbers given);
@@ -279,6 +305,9 @@ static const struct {
     {"sum-until-abort", sum_until_abort},
     {"pause", pause_script},
     {"quit", quit},
+    {"swap", swap},
+    {"abort-and-leave", abort_and_leave},
+    {"leave-and-vanish", leave_and_vanish},
 };
 
 static long next_number(char **rest)

@@ -98,6 +98,35 @@ class EarlyEnds(OnThreeHosts):
                 self.tell(job, 1, 4)
                 self.succeed(job)
 
+    def test_a_rank_that_destroys_and_exits_at_once_does_not_look_killed(self):
+        bed = self.connected(8)
+        others = [rank for rank in range(1, 8) if rank != 5]
+        scripts = {0: "barrier pause " + " ".join(f"send:1:{rank}" for rank in others)}
+        scripts[5] = "pause barrier leave-and-vanish"
+        job = self.start(bed, "barrier recv:1:0", odd=scripts)
+        job.await_output(5, "paused")
+        time.sleep(0.3)  # For other hosts to begin to watch it.
+        self.tell(job, 5)
+        job.ranks[5].wait(60)
+        time.sleep(0.5)
+        self.tell(job, 0)
+        self.succeed(job)
+
+    def test_what_a_failed_communicator_could_not_send_holds_up_no_other(self):
+        scripts = {
+            0: "split:0 swap barrier pause send:1:2 abort-and-leave barrier",
+            1: "split:0 swap barrier pause abort-and-leave barrier",
+            2: "split:1 swap barrier pause",
+        }
+        job = self.start(self.hosts, "", odd=scripts, PLAIT_TIMEOUT="10m")
+        self.await_all(job, "paused")
+        self.hosts.paths[0].cut(toward=2)
+        self.tell(job, 0)
+        job.await_output(0, "did send")
+        self.tell(job, 1)
+        for rank in (0, 1):
+            self.assertEqual(job.ranks[rank].wait(60), 0, job.transcript())
+
     def test_what_a_rank_sent_arrives_after_its_end(self):
         self.hosts.paths[0].shape("200mbit")
         for ending in ("", "quit"):
