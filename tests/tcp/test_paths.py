@@ -182,16 +182,13 @@ class Slow(LinkTest):
 
     def test_connections_are_reset_again_and_again(self):
         paths = self.two_paths()
-        for path in paths:
-            rule = f'iifname "{path.name}" numgen random mod 200 == 0 reject with tcp reset'
-            self.net.hosts[path.index].nft(
-                f"table inet resets {{\nchain input {{\ntype filter hook input priority 0\n"
-                f"meta l4proto tcp {rule}\n}}\n}}"
-            )
-        self.until(lambda: self.job.errors(0).count("is dropped") >= 100, "many were reset")
-        self.flows()
-        for host in self.net.hosts:
-            host.nft("delete table inet resets")
+        for _ in range(8):
+            for path in paths:
+                path.cut(reset=True)
+            self.until(lambda: self.report(0)["state"] == DOWN, "the remote is down")
+            for path in paths:
+                path.restore()
+            self.flows()
         self.stop()
 
     def test_one_host_has_only_ipv6_and_accepts_no_calls(self):

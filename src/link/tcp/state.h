@@ -323,7 +323,7 @@ plait_pairing *plait_remote_pairing(plait_remote *remote, uint8_t own_nic, uint8
 bool plait_remote_is_given_up(const plait_remote *remote);
 void plait_remote_dial(plait_remote *remote);
 void plait_pairing_note_success(plait_connection *connection);
-void plait_pairing_note_loss(plait_connection *connection, int cause);
+void plait_pairing_note_loss(plait_connection *lost, int cause);
 void plait_pairing_note_failure(plait_remote *remote, plait_pairing *pairing, unsigned attempt,
                                 int cause);
 
