@@ -19,8 +19,9 @@
  *
  * Threads. Any thread may use any communicator. The caller keeps its collectives in one order.
  *
- * Results. All ranks get the same bits, run after run, at every size and alignment, on CPU and GPU;
- * see plait_op.
+ * Results. All ranks get the same bits, run after run. On one host they are also the same at every
+ * size and alignment, on CPU and GPU; see plait_op. Across hosts that takes PLAIT_EXACT=1, without
+ * which each host's floats are combined first and rounded to their type.
  *
  * SPDX-License-Identifier: Apache-2.0
  */
@@ -198,8 +199,8 @@ PLAIT_API plait_status plait_comm_abort(plait_comm *comm);
 /* Waits for this rank's pending calls, unless the communicator has failed, and frees it. Peers can
  * still finish the calls that this rank finished. Its requests remain to be waited for or tested.
  * Returns an error only if it is one that no earlier call has returned; the communicator is freed
- * regardless. No other thread may be using it, and no graph that captured its calls may be launched
- * afterwards. Null is allowed. */
+ * regardless. No other thread may be using it. Launches of a graph that captured its calls must
+ * have finished, and none may follow. Null is allowed. */
 PLAIT_API plait_status plait_comm_destroy(plait_comm *comm);
 
 /* ---- Buffers that peers use in place -------------------------------------------------------- */
@@ -266,10 +267,10 @@ PLAIT_API plait_status plait_wait(plait_request *request);
 PLAIT_API plait_status plait_test(plait_request *request, int *done);
 
 /* Calls that this thread makes between these two start together at the end, and progress together,
- * so sends and receives in any order cannot block each other. A group may span communicators, also
- * several ranks of one. Groups nest, and only the outermost end starts anything. If a call inside
- * was refused, the end returns that error and starts nothing. With a `request`, the outermost end
- * does not wait; an inner one stores null. */
+ * so sends and receives in any order cannot block each other; for groups of hundreds of GPU calls
+ * see docs/gpu.md. A group may span communicators, also several ranks of one. Groups nest, and only
+ * the outermost end starts anything. If a call inside was refused, the end returns that error and
+ * starts nothing. With a `request`, the outermost end does not wait; an inner one stores null. */
 PLAIT_API plait_status plait_group_begin(void);
 PLAIT_API plait_status plait_group_end(plait_request **request);
 
