@@ -33,7 +33,19 @@ plait_status plait_thread_start(const char *name, void *(*run)(void *), void *ar
     return PLAIT_OK;
 }
 
-/* Where a sandbox forbids getrandom(), values are still unique, though no secret. */
+static bool fill_from_device(void *buffer, size_t bytes)
+{
+    FILE *device = fopen("/dev/urandom", "re");
+    if (device == NULL) {
+        return false;
+    }
+    bool filled = fread(buffer, 1, bytes, device) == bytes;
+    fclose(device);
+    return filled;
+}
+
+/* Where a sandbox forbids getrandom() and the device too, values are still unique, though no
+ * secret. */
 static void fill_without_kernel(unsigned char *buffer, size_t bytes)
 {
     static _Atomic uint64_t calls;
@@ -51,7 +63,7 @@ void plait_random(void *buffer, size_t bytes)
     do {
         got = getrandom(buffer, bytes, 0);
     } while (got < 0 && errno == EINTR);
-    if (got != (ssize_t)bytes) {
+    if (got != (ssize_t)bytes && !fill_from_device(buffer, bytes)) {
         fill_without_kernel(buffer, bytes);
     }
 }
