@@ -19,6 +19,7 @@ typedef struct plait_rule {
 static inline size_t plait_one_shot_limit(plait_collective collective, int size, bool crowded,
                                           plait_algo_choice choice)
 {
+    /* clang-format off */
     static const plait_rule allreduce_rules[] = {
         {2, 12 * PLAIT_KIB, SIZE_MAX},
         {4, 4 * PLAIT_KIB, 16 * PLAIT_KIB},
@@ -30,6 +31,7 @@ static inline size_t plait_one_shot_limit(plait_collective collective, int size,
         {3, SIZE_MAX, SIZE_MAX},
         {INT_MAX, 32 * PLAIT_KIB, SIZE_MAX},
     };
+    /* clang-format on */
     if (choice != PLAIT_ALGO_AUTO) {
         return choice == PLAIT_ALGO_ONE_SHOT ? SIZE_MAX : 0;
     }

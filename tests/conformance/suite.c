@@ -52,7 +52,8 @@ call suite_call(suite *test, call_kind kind, size_t bytes)
     what.scattered = (extent)suite_below(test, 3);
     what.null_unused = SOMEWHERE;
     what.own_memory = (extent)suite_below(test, 3);
-    size_t unit = oracle_type_bytes(what.type) * (call_has_blocks(kind) ? (size_t)test->size : 1);
+    size_t blocks = call_has_blocks(kind) && test->size > 1 ? (size_t)test->size : 1;
+    size_t unit = oracle_type_bytes(what.type) * blocks;
     what.count = (bytes + unit - 1) / unit;
     return what;
 }
