@@ -1,7 +1,3 @@
-if(NOT TARGET plait)
-    return()
-endif()
-
 find_package(PkgConfig)
 if(PkgConfig_FOUND)
     pkg_check_modules(jansson IMPORTED_TARGET GLOBAL jansson)

@@ -37,7 +37,5 @@ endfunction()
 
 foreach(part support unit algo reduce bed tcp start conformance faults hosts cuda cli install
              scripts)
-    if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${part}/CMakeLists.txt)
-        add_subdirectory(${part})
-    endif()
+    add_subdirectory(${part})
 endforeach()

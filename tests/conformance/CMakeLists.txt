@@ -1,7 +1,3 @@
-if(NOT TARGET plait)
-    return()
-endif()
-
 plait_add_test(test_conformance
     SOURCES main.c suite.c collectives.c communicators.c groups.c huge.c reductions.c requests.c
             streams.c transfers.c

@@ -1,7 +1,3 @@
-if(NOT TARGET plait)
-    return()
-endif()
-
 add_library(plait_test_faults STATIC faults.c main.c process.c)
 target_link_libraries(plait_test_faults PUBLIC plait_test_support)
 

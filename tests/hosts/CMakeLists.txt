@@ -1,7 +1,3 @@
-if(NOT TARGET plait)
-    return()
-endif()
-
 add_executable(actor actor.c)
 target_include_directories(actor PRIVATE ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(actor PRIVATE plait Threads::Threads)

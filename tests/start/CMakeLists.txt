@@ -1,7 +1,3 @@
-if(NOT TARGET plait)
-    return()
-endif()
-
 add_subdirectory(${PROJECT_SOURCE_DIR}/examples ${PROJECT_BINARY_DIR}/examples)
 
 add_executable(start_meet meet.c)

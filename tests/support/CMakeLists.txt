@@ -1,9 +1,5 @@
 plait_add_test(test_oracle SOURCES test_oracle.c oracle.c tolerance.c USES m)
 
-if(NOT TARGET plait)
-    return()
-endif()
-
 # It reaches the library through plait.h alone, as a user does.
 add_library(plait_test_support STATIC
     arena.c batch.c call.c gpu.c job.c oracle.c pattern.c rank.c tolerance.c)
