@@ -1,7 +1,7 @@
 #include "harness/pattern.h"
 
 #include "harness/shape.h"
-#include "reduce/narrow.h"
+#include "reduce/element.h"
 
 #include <string.h>
 
@@ -100,23 +100,13 @@ static uint64_t reduction(bench_data data, size_t index)
 /* The bits of value / divisor in `type`. */
 static uint64_t encode(plait_type type, uint64_t value, int divisor)
 {
-    float single = (float)(int64_t)value / (float)divisor;
-    switch (type) {
-    case PLAIT_FLOAT8_E4M3:
-        return plait_e4m3_narrow(single);
-    case PLAIT_FLOAT8_E5M2:
-        return plait_e5m2_narrow(single);
-    case PLAIT_FLOAT16:
-        return plait_float16_narrow(single);
-    case PLAIT_BFLOAT16:
-        return plait_bfloat16_narrow(single);
-    case PLAIT_FLOAT32:
-        return plait_float_bits(single);
-    case PLAIT_FLOAT64:
-        return plait_double_bits((double)(int64_t)value / divisor);
-    default:
+    if (!plait_type_is_float(type)) {
         return value / (uint64_t)divisor;
     }
+    if (type == PLAIT_FLOAT64) {
+        return plait_double_bits((double)(int64_t)value / divisor);
+    }
+    return plait_float_narrow(type, (float)(int64_t)value / (float)divisor);
 }
 
 static void store(plait_type type, uint64_t bits, void *element)
