@@ -50,4 +50,13 @@ PLAIT_PURE uint64_t plait_mix(uint64_t hash, uint64_t word)
     return mixed ^ (mixed >> 29);
 }
 
+/* As plait_mix(), for a text, which may be null. */
+PLAIT_PURE uint64_t plait_mix_text(uint64_t hash, const char *text)
+{
+    for (; text != NULL && *text != '\0'; text++) {
+        hash = plait_mix(hash, (unsigned char)*text);
+    }
+    return plait_mix(hash, 0);
+}
+
 #endif

@@ -77,17 +77,25 @@ uint64_t plait_random_id(void)
     return id;
 }
 
+#define LINE_BYTES 64
+
+/* Empty if the file cannot be read. */
+static void read_first_line(const char *path, char line[LINE_BYTES])
+{
+    FILE *file = fopen(path, "re");
+    if (file == NULL || fgets(line, LINE_BYTES, file) == NULL) {
+        line[0] = '\0';
+    }
+    if (file != NULL) {
+        fclose(file);
+    }
+}
+
 /* Reads up to two numbers from a file's first line; those that are missing are 0. */
 static void read_numbers(const char *path, long long numbers[2])
 {
-    char line[64] = "";
-    FILE *file = fopen(path, "re");
-    if (file != NULL) {
-        if (fgets(line, sizeof line, file) == NULL) {
-            line[0] = '\0';
-        }
-        fclose(file);
-    }
+    char line[LINE_BYTES];
+    read_first_line(path, line);
     char *rest = NULL;
     numbers[0] = strtoll(line, &rest, 10);
     numbers[1] = strtoll(rest, NULL, 10);
@@ -123,16 +131,7 @@ int plait_avoid_standard_streams(int fd)
 
 uint64_t plait_machine_id(void)
 {
-    FILE *file = fopen("/proc/sys/kernel/random/boot_id", "re");
-    if (file == NULL) {
-        return 0;
-    }
-    char text[64];
-    size_t length = fread(text, 1, sizeof text, file);
-    fclose(file);
-    uint64_t hash = 0;
-    for (size_t i = 0; i < length; i++) {
-        hash = plait_mix(hash, (unsigned char)text[i]);
-    }
-    return hash;
+    char line[LINE_BYTES];
+    read_first_line("/proc/sys/kernel/random/boot_id", line);
+    return line[0] != '\0' ? plait_mix_text(0, line) : 0;
 }

@@ -33,14 +33,6 @@ uint64_t plait_secret_name(const plait_secret *secret)
     return name;
 }
 
-uint64_t plait_mix_text(uint64_t hash, const char *text)
-{
-    for (; text != NULL && *text != '\0'; text++) {
-        hash = plait_mix(hash, (unsigned char)*text);
-    }
-    return plait_mix(hash, 0);
-}
-
 static bool parse_port(const char *text, uint16_t *port)
 {
     char *end = NULL;

@@ -70,7 +70,4 @@ void plait_venue_stir(plait_venue *venue, const char *text);
 /* Names a venue or a socket, and gives nothing of the secret away. */
 uint64_t plait_secret_name(const plait_secret *secret);
 
-/* As plait_mix(), for a text, which may be null. */
-uint64_t plait_mix_text(uint64_t hash, const char *text);
-
 #endif
