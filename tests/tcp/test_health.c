@@ -83,7 +83,7 @@ static void with_all_paths_gone_none_is_named(void **state)
     }
 }
 
-static void a_throttled_path_is_named_in_time_and_until_it_recovers(void **state)
+static void a_throttled_path_is_named_within_ten_seconds_until_it_recovers(void **state)
 {
     (void)state;
     for (uint64_t seed = 0; seed < SEEDS; seed++) {
@@ -92,9 +92,7 @@ static void a_throttled_path_is_named_in_time_and_until_it_recovers(void **state
         const plait_slowness *slowness = &path->path.health.slowness;
         double rate = path->rate;
         path->rate /= 6 + sim_roll(world, sim_roll(world, 2) == 0 ? 10 : 200);
-
-        /* At a trickle, each trial of the path takes longer. */
-        sim_run(world, path->rate < sim_bytes_a_ms(5) ? 11000 : 9000);
+        sim_run(world, 9000);
         if (slowness->slow_since_ns == 0) {
             fail_msg("seed %d: one in %g was not named", (int)seed, rate / path->rate);
         }
@@ -105,6 +103,24 @@ static void a_throttled_path_is_named_in_time_and_until_it_recovers(void **state
         sim_run(world, 4000);
         assert_int_equal(slowness->slow_since_ns, 0);
         assert_false(path->was_down);
+        assert_never_named(&world->paths[1], seed);
+        free(world);
+    }
+}
+
+/* It stands by at once, and takes up to half a minute over what it had been given. */
+static void a_trickle_is_named_within_ten_seconds(void **state)
+{
+    (void)state;
+    static const double rates[] = {0.5, 1, 2, 3, 5};
+    for (uint64_t seed = 0; seed < SEEDS / 2; seed++) {
+        sim *world = settled(seed, 2);
+        double mbit = rates[seed % PLAIT_COUNT_OF(rates)];
+        world->paths[0].rate = sim_bytes_a_ms(mbit);
+        sim_run(world, 9000);
+        if (!world->paths[0].was_slow) {
+            fail_msg("seed %d: %g Mbit/s was not named", (int)seed, mbit);
+        }
         assert_never_named(&world->paths[1], seed);
         free(world);
     }
@@ -175,7 +191,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_broken_path_is_named_within_a_second_and_so_is_its_return),
         cmocka_unit_test(with_all_paths_gone_none_is_named),
-        cmocka_unit_test(a_throttled_path_is_named_in_time_and_until_it_recovers),
+        cmocka_unit_test(a_throttled_path_is_named_within_ten_seconds_until_it_recovers),
+        cmocka_unit_test(a_trickle_is_named_within_ten_seconds),
         cmocka_unit_test(a_path_that_starts_slow_is_named_only_beside_cards_like_its_own),
         cmocka_unit_test(no_path_is_named_in_a_healthy_job),
     };

@@ -149,8 +149,10 @@ void plait_path_judge_speed(const plait_scheduler *scheduler, plait_path *path,
     }
     add_effort(&slowness->window, last, pressed);
     add_effort(&slowness->since_survey, last, pressed);
-    /* A part of a trial would be mostly a shaper's burst, or mostly its wait. */
-    if (path->standing == PLAIT_PATH_ACTIVE || last->owed_bytes < PLAIT_BULK_BYTES) {
+    /* A short part of a trial would be mostly a shaper's burst, or mostly its wait. But a trickle
+     * takes many seconds over what it owes. */
+    if (path->standing == PLAIT_PATH_ACTIVE || last->owed_bytes < PLAIT_BULK_BYTES ||
+        slowness->window.pressed_ns >= WINDOW_NS) {
         close_window_if_due(health, now_ns);
     }
 }
