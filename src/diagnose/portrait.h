@@ -58,6 +58,10 @@ typedef struct plait_wait_portrait {
     int32_t blocked_thread;
 } plait_wait_portrait;
 
+/* A group shows this many of its host transfers, the most telling first. Of the rest it shows one
+ * *sample* for each peer and direction, up to as many again. */
+#define PLAIT_TRANSFERS_SHOWN ((size_t)64)
+
 /* A posted receive that nobody is waiting for may be meant to stay so for hours. */
 static inline bool plait_wait_holds_up(const plait_wait_portrait *wait)
 {

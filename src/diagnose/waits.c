@@ -261,30 +261,41 @@ static void follow_rooted(plait_waits *waits, const plait_group_seat *peer,
     }
 }
 
+/* Whether the two transfers would meet, but for their tags. */
+static bool face_each_other(const plait_node *node, const plait_wait_portrait *other)
+{
+    return other->lane == node->wait->lane &&
+           other->call.signature.collective != node->wait->call.signature.collective &&
+           (other->call.peer == node->seat->group->rank || other->call.peer < 0);
+}
+
 static bool are_counterparts(const plait_node *node, const plait_wait_portrait *other)
 {
     const plait_call_portrait *own = &node->wait->call;
     bool tags_agree = own->tag == other->call.tag || own->tag < 0 || other->call.tag < 0 ||
                       other->lane == PLAIT_GPU_TRANSFERS;
-    return other->lane == node->wait->lane && tags_agree &&
-           other->call.signature.collective != own->signature.collective &&
-           (other->call.peer == node->seat->group->rank || other->call.peer < 0);
+    return tags_agree && face_each_other(node, other);
 }
 
-/* Whether it has more transfers than its portrait shows, and is getting through them. */
-static bool works_off_backlog(const plait_waits *waits, const plait_group_seat *seat)
+/* Whether `peer` is getting through more transfers than its portrait shows, and the node's
+ * counterpart may be among those. Its samples say so, unless there was no room for them all. */
+static bool works_off_backlog(const plait_waits *waits, const plait_node *node,
+                              const plait_group_seat *peer)
 {
-    const plait_lane_portrait *lane = &seat->group->lanes[PLAIT_HOST_TRANSFERS];
+    const plait_lane_portrait *lane = &peer->group->lanes[PLAIT_HOST_TRANSFERS];
     uint64_t shown = 0;
     bool is_moving = true;
-    for (size_t w = 0; w < seat->group->wait_count; w++) {
-        const plait_wait_portrait *wait = &seat->group->waits[w];
+    bool has_some_for_node = false;
+    for (size_t w = 0; w < peer->group->wait_count; w++) {
+        const plait_wait_portrait *wait = &peer->group->waits[w];
         if (wait->lane == PLAIT_HOST_TRANSFERS) {
             shown++;
-            is_moving &= plait_portrait_age(seat->process, wait->since_ns) < stuck_ns(waits);
+            is_moving &= plait_portrait_age(peer->process, wait->since_ns) < stuck_ns(waits);
+            has_some_for_node |= face_each_other(node, wait);
         }
     }
-    return shown > 0 && is_moving && lane->enqueued > lane->ended + shown;
+    return is_moving && lane->enqueued > lane->ended + shown &&
+           (has_some_for_node || shown >= 2 * PLAIT_TRANSFERS_SHOWN);
 }
 
 static void follow_transfer(plait_waits *waits, const plait_node *node,
@@ -301,7 +312,7 @@ static void follow_transfer(plait_waits *waits, const plait_node *node,
             return;
         }
     }
-    if (node->wait->lane != PLAIT_HOST_TRANSFERS || !works_off_backlog(waits, peer)) {
+    if (node->wait->lane != PLAIT_HOST_TRANSFERS || !works_off_backlog(waits, node, peer)) {
         follow_absence(waits, peer, node->wait->lane);
     }
 }

@@ -5,7 +5,6 @@
 #include <string.h>
 
 #define STATUS_DEPTH 8
-#define MOST_WAITS 64
 
 /* One pass over the lines. */
 typedef struct survey {
@@ -16,7 +15,9 @@ typedef struct survey {
     uint64_t enqueued; /* Before the pass. */
     size_t most_waits;
     size_t wait_count;
-    plait_wait_portrait waits[MOST_WAITS]; /* The most telling first. */
+    plait_wait_portrait waits[PLAIT_TRANSFERS_SHOWN]; /* The most telling first. */
+    size_t sample_count;
+    plait_wait_portrait samples[PLAIT_TRANSFERS_SHOWN];
 } survey;
 
 /* False if it is empty, or was given to another call meanwhile. */
@@ -57,18 +58,39 @@ static bool comes_before(const plait_wait_portrait *a, const plait_wait_portrait
     return urgency(a) != urgency(b) ? urgency(a) > urgency(b) : a->call.number < b->call.number;
 }
 
+/* `wait` is not among the most telling. */
+static void keep_sample(survey *self, const plait_wait_portrait *wait)
+{
+    if (wait->lane != PLAIT_HOST_TRANSFERS || self->sample_count == PLAIT_TRANSFERS_SHOWN) {
+        return;
+    }
+    for (size_t i = 0; i < self->sample_count; i++) {
+        const plait_call_portrait *kept = &self->samples[i].call;
+        if (kept->peer == wait->call.peer &&
+            kept->signature.collective == wait->call.signature.collective) {
+            return;
+        }
+    }
+    self->samples[self->sample_count++] = *wait;
+}
+
 static void keep_wait(survey *self, const plait_wait_portrait *wait)
 {
     size_t place = self->wait_count;
     while (place > 0 && comes_before(wait, &self->waits[place - 1])) {
         place--;
     }
-    if (place < self->most_waits) {
-        self->wait_count = plait_min(self->wait_count + 1, self->most_waits);
-        memmove(&self->waits[place + 1], &self->waits[place],
-                (self->wait_count - 1 - place) * sizeof *wait);
-        self->waits[place] = *wait;
+    if (place == self->most_waits) {
+        keep_sample(self, wait);
+        return;
     }
+    if (self->wait_count == self->most_waits) {
+        keep_sample(self, &self->waits[--self->wait_count]);
+    }
+    memmove(&self->waits[place + 1], &self->waits[place],
+            (self->wait_count - place) * sizeof *wait);
+    self->waits[place] = *wait;
+    self->wait_count++;
 }
 
 static void keep_call(survey *self, const plait_call_portrait *call)
@@ -149,7 +171,7 @@ static void paint_progress(const survey *self)
 static uint64_t find_movement_of_backlog(const survey *self)
 {
     bool has_backlog = self->book->lane == PLAIT_HOST_TRANSFERS &&
-                       self->lane->enqueued - self->lane->ended > MOST_WAITS;
+                       self->lane->enqueued - self->lane->ended > PLAIT_TRANSFERS_SHOWN;
     return has_backlog ? plait_moment_time_ns(&self->now, PLAIT_PEEK(self->book->latest_ticks)) : 0;
 }
 
@@ -162,10 +184,10 @@ static void paint_waits(const survey *self, plait_detail detail, plait_group_por
         return;
     }
     uint64_t moved_ns = find_movement_of_backlog(self);
-    for (size_t i = 0; i < self->wait_count; i++) {
+    for (size_t i = 0; i < self->wait_count + self->sample_count; i++) {
         plait_wait_portrait *wait = PLAIT_APPEND(group->waits, group->wait_count);
         if (wait != NULL) {
-            *wait = self->waits[i];
+            *wait = i < self->wait_count ? self->waits[i] : self->samples[i - self->wait_count];
             wait->since_ns = plait_max(wait->since_ns, moved_ns);
             wait->since_ns += failed_ns != 0 ? plait_ticks_between(failed_ns, self->now.ns) : 0;
         }
@@ -235,7 +257,7 @@ void plait_logbook_paint(const plait_logbook *book, plait_detail detail,
         .lane = &group->lanes[book->lane],
         .depth = depths[detail],
         .enqueued = PLAIT_PEEK(book->enqueued),
-        .most_waits = book->lane == PLAIT_HOST_COLLECTIVES ? 1 : MOST_WAITS,
+        .most_waits = book->lane == PLAIT_HOST_COLLECTIVES ? 1 : PLAIT_TRANSFERS_SHOWN,
     };
     survey_lines(&self);
     order_calls(self.lane, self.depth);

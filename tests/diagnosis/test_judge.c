@@ -94,6 +94,22 @@ TEST(a_rank_that_works_off_more_sends_than_it_shows_is_not_absent)
     free_job(made);
 }
 
+TEST(a_backlog_for_other_ranks_is_no_excuse)
+{
+    job *made = make_job(4, 2);
+    wait_for(made, 0, PLAIT_RECV, 1, 30);
+    group_of(made, 1, WORLD)->lanes[PLAIT_HOST_TRANSFERS].enqueued += 1000;
+    wait_for(made, 1, PLAIT_RECV, 0, 0.1);
+    for (size_t shown = 1; shown < 2 * PLAIT_TRANSFERS_SHOWN; shown++) {
+        expect_verdict(made, false, PLAIT_VERDICT_ABSENT, 1, "did not answer rank 0");
+        wait_for(made, 1, PLAIT_SEND, 2, 0.1);
+    }
+
+    /* Now there may have been no room for the sample of its sends to rank 0. */
+    assert_int_equal(judge(made, false), 0);
+    free_job(made);
+}
+
 TEST(a_call_that_all_have_made_is_no_stall)
 {
     job *made = make_job(4, 2);
@@ -487,6 +503,7 @@ int main(void)
         cmocka_unit_test(a_rank_that_has_just_left_a_long_call_is_not_absent_yet),
         cmocka_unit_test(a_rank_whose_call_has_just_failed_is_not_absent_yet),
         cmocka_unit_test(a_rank_that_works_off_more_sends_than_it_shows_is_not_absent),
+        cmocka_unit_test(a_backlog_for_other_ranks_is_no_excuse),
         cmocka_unit_test(a_call_that_all_have_made_is_no_stall),
         cmocka_unit_test(a_posted_receive_is_no_stall),
         cmocka_unit_test(a_thread_that_polls_between_other_calls_is_not_blocked),

@@ -96,7 +96,7 @@ static void pending_calls_outlast_any_number_of_others_and_blocked_ones_come_fir
     attend(posted[199], 12345, false);
     const plait_group_portrait *group = paint(PLAIT_DETAIL_FULL);
     assert_int_equal(group->lanes[PLAIT_HOST_TRANSFERS].call_count, PLAIT_LOGBOOK_DEPTH);
-    assert_int_equal(group->wait_count, 64);
+    assert_int_equal(group->wait_count, PLAIT_TRANSFERS_SHOWN + 1);
     assert_int_equal(group->waits[0].call.number, 300);
     assert_int_equal(group->waits[1].call.number, 400);
     assert_int_equal(group->waits[1].blocked_thread, 77);
@@ -123,6 +123,34 @@ static void a_backlog_of_transfers_waits_only_since_it_last_moved(void **state)
     assert_true(paint(PLAIT_DETAIL_BRIEF)->waits[0].since_ns > between_ns);
     end(posted[1]);
     assert_true(paint(PLAIT_DETAIL_BRIEF)->waits[0].since_ns < between_ns);
+}
+
+static size_t count_waits(const plait_group_portrait *group, plait_collective transfer, int peer)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < group->wait_count; i++) {
+        const plait_call_portrait *call = &group->waits[i].call;
+        count += call->signature.collective == transfer && call->peer == peer;
+    }
+    return count;
+}
+
+static void a_backlog_shows_a_sample_for_each_peer_and_direction(void **state)
+{
+    (void)state;
+    open_book(PLAIT_HOST_TRANSFERS);
+    for (int i = 0; i < 600; i++) {
+        enqueue(i == 200 ? PLAIT_SEND : PLAIT_RECV, false)->peer = i == 599 ? 3 : 2;
+    }
+    const plait_group_portrait *group = paint(PLAIT_DETAIL_BRIEF);
+    assert_int_equal(count_waits(group, PLAIT_RECV, 2), PLAIT_TRANSFERS_SHOWN + 1);
+    assert_int_equal(count_waits(group, PLAIT_SEND, 2), 1);
+    assert_int_equal(count_waits(group, PLAIT_RECV, 3), 1);
+
+    for (int peer = 4; peer < 200; peer++) {
+        enqueue(PLAIT_SEND, false)->peer = peer;
+    }
+    assert_int_equal(paint(PLAIT_DETAIL_BRIEF)->wait_count, 2 * PLAIT_TRANSFERS_SHOWN);
 }
 
 static void only_the_first_collective_waits_and_for_whoever_waits_behind_it(void **state)
@@ -235,6 +263,7 @@ int main(void)
         TEST(pending_calls_outlast_any_number_of_others_and_blocked_ones_come_first),
         TEST(only_the_first_collective_waits_and_for_whoever_waits_behind_it),
         TEST(a_backlog_of_transfers_waits_only_since_it_last_moved),
+        TEST(a_backlog_shows_a_sample_for_each_peer_and_direction),
         TEST(plaits_own_calls_leave_no_trace),
         TEST(a_failed_lane_shows_its_waits_only_in_records_and_they_grow_no_older),
         TEST(time_away_leaves_out_time_blocked_elsewhere),
