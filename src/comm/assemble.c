@@ -96,7 +96,12 @@ static plait_status open_watch(plait_comm *comm, const plait_roster *roster,
         room_bytes += plait_relay_room_bytes(island_size);
     }
     plait_introduction introduction = introduce(terms, roster);
-    return plait_watch_open(team->rank, comm->atlas, &introduction, room_bytes, &team->watch);
+    plait_status status =
+        plait_watch_open(team->rank, comm->atlas, &introduction, room_bytes, &team->watch);
+    if (status != PLAIT_OK && comm->atlas->island_count > 1) {
+        plait_net_release(&comm->secret);
+    }
+    return status;
 }
 
 plait_status plait_comm_prepare(const plait_terms *terms, const plait_roster *roster,
