@@ -1,4 +1,5 @@
 /* Network paths that are down or slow. Many processes see each, and one NIC may explain many. */
+#include "base/clock.h"
 #include "diagnose/roll.h"
 #include "diagnose/wording.h"
 
@@ -8,6 +9,9 @@
 /* More than this many separate faults of one kind say nothing new. */
 #define MOST_FINDINGS 8
 #define MOST_LINKS 256
+
+/* A job meets all the paths of one fault within a step, which is taken to be shorter than this. */
+#define ONSET_NS (60 * PLAIT_SECOND)
 
 typedef struct complaint {
     const plait_portrait *observer;
@@ -117,17 +121,21 @@ static bool is_linked(const complaint *candidate, const complaint *const *links,
     return false;
 }
 
-/* Marks as one incident the complaints that a chain of addresses joins to `first`, as when a switch
- * fails. So many links reach any network that is not in pieces. */
-static void mark_incident(complaints *found, complaint *first, int incident)
+/* Marks anew as one incident the complaints of `least_ns` or more that a chain of addresses joins
+ * to `first`, as when a switch fails. So many links reach any network that is not in pieces. */
+static void mark_linked(complaints *found, complaint *first, int incident, uint64_t least_ns)
 {
+    for (complaint *other = found->all; other < found->all + found->count; other++) {
+        other->incident = other->incident == incident ? 0 : other->incident;
+    }
     const complaint *links[MOST_LINKS] = {first};
     size_t link_count = 1;
     first->incident = incident;
     for (bool grew = true; grew;) {
         grew = false;
         for (complaint *other = found->all; other < found->all + found->count; other++) {
-            if (other->incident == 0 && is_linked(other, links, link_count)) {
+            if (other->incident == 0 && other->lasted_ns >= least_ns &&
+                is_linked(other, links, link_count)) {
                 other->incident = incident;
                 if (link_count < MOST_LINKS && !is_same_path(other, first)) {
                     links[link_count++] = other;
@@ -156,6 +164,25 @@ static const char *find_common_address(const complaints *found, const complaint 
         return NULL;
     }
     return all_have_own ? first->path->own_address : first->path->remote_address;
+}
+
+/* A card may stay broken for weeks, and must not hide the next one that fails on its network. So a
+ * path that fails after the onset belongs to the incident only if that explains it. */
+static void mark_incident(complaints *found, complaint *first, int incident)
+{
+    mark_linked(found, first, incident, first->lasted_ns - plait_min(first->lasted_ns, ONSET_NS));
+    bool has_others = false;
+    const char *blamed = find_common_address(found, first, &has_others);
+    if (blamed == NULL && has_others) {
+        mark_linked(found, first, incident, 0);
+        return;
+    }
+    for (complaint *other = found->all; other < found->all + found->count; other++) {
+        if (other->incident == 0 &&
+            (blamed != NULL ? opposite(other, blamed) != NULL : is_same_path(other, first))) {
+            other->incident = incident;
+        }
+    }
 }
 
 /* An address that fails towards several others is at fault. Otherwise all ends are suspects, and no

@@ -8,5 +8,5 @@ plait_add_test(test_herald SOURCES test_herald.c USES plait_control plait_test_s
 if(TARGET plait_command)
     plait_add_bed_test(test_verdicts COMMAND test_verdicts.py Deadlines Warnings)
     plait_add_bed_test(test_verdicts_campaign COMMAND test_verdicts.py Campaign LABELS heavy)
-    plait_add_bed_test(test_verdicts_slow COMMAND test_verdicts.py Slow LABELS slow)
+    plait_add_bed_test(test_verdicts_slow COMMAND test_verdicts.py Slow LABELS slow TIMEOUT 600)
 endif()

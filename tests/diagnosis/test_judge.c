@@ -353,7 +353,7 @@ TEST(both_sides_of_any_partition_blame_the_lesser)
     }
 }
 
-static void lose_path(job *made, int observer, int remote)
+static plait_path_portrait *lose_path(job *made, int observer, int remote)
 {
     plait_portrait *process = &made->ranks[observer];
     plait_path_portrait *path = PLAIT_APPEND(process->paths, process->path_count);
@@ -361,6 +361,7 @@ static void lose_path(job *made, int observer, int remote)
     (void)snprintf(path->own_address, sizeof path->own_address, "10.0.0.%d", observer);
     (void)snprintf(path->remote_address, sizeof path->remote_address, "10.0.0.%d", remote);
     path->down_since_ns = seconds_ago(made, observer, 1);
+    return path;
 }
 
 TEST(one_card_explains_all_its_paths)
@@ -375,6 +376,27 @@ TEST(one_card_explains_all_its_paths)
     expect_verdict(made, false, PLAIT_VERDICT_PATH_DOWN, 3, "other hosts on that network");
     lose_path(made, 4, 5);
     assert_int_equal(judge(made, false), 2);
+    free_job(made);
+}
+
+TEST(a_card_that_has_long_been_down_hides_no_other)
+{
+    job *made = make_job(6, 1);
+    for (int rank = 0; rank < 3; rank++) {
+        lose_path(made, rank, 3)->down_since_ns = seconds_ago(made, rank, 100);
+    }
+    lose_path(made, 4, 3);
+    expect_verdict(made, false, PLAIT_VERDICT_PATH_DOWN, 3, "other paths of 10.0.0.3");
+    lose_path(made, 0, 2);
+    lose_path(made, 1, 2);
+    assert_int_equal(judge(made, false), 2);
+    assert_int_equal(made->findings.all[0].suspects[0].job_rank, 3);
+    assert_int_equal(made->findings.all[1].suspects[0].job_rank, 2);
+    assert_int_equal(made->findings.all[1].lasted_ns, PLAIT_SECOND);
+
+    /* A network that has failed explains all of its paths. */
+    lose_path(made, 0, 1)->down_since_ns = seconds_ago(made, 0, 100);
+    expect_verdict(made, false, PLAIT_VERDICT_PATH_DOWN, 3, "other hosts on that network");
     free_job(made);
 }
 
@@ -521,6 +543,7 @@ int main(void)
         cmocka_unit_test(those_that_exit_after_a_death_are_not_blamed),
         cmocka_unit_test(both_sides_of_any_partition_blame_the_lesser),
         cmocka_unit_test(one_card_explains_all_its_paths),
+        cmocka_unit_test(a_card_that_has_long_been_down_hides_no_other),
         cmocka_unit_test(a_slow_link_is_one_incident_whichever_ranks_of_its_hosts_notice),
         cmocka_unit_test(a_rank_that_is_late_step_after_step_is_slow),
         cmocka_unit_test(a_rank_that_doubles_a_short_step_is_slow_within_50_steps),

@@ -112,6 +112,19 @@ class Slow(Stalls):
         self.assert_one_verdict(training, "absent", 0)
         self.assertIn("rank 0 is alive, and its last call", training.verdicts()[0].text)
 
+    def test_a_card_that_stays_down_hides_no_other(self):
+        training = self.train([0, 1, 2, 3], paths=2, width=2, count=1 << 20, sleep_ms=100)
+        training.await_steps(10)
+        self.hosts.paths[0].cut(toward=0)
+        self.expect(training, training.verdicts)
+        time.sleep(65)
+        self.assertEqual(len(training.verdicts()), 1, training.transcript())
+        self.hosts.paths[0].cut(toward=2)
+        self.expect(training, lambda: len(training.verdicts()) > 1)
+        self.assert_ends_well(training)
+        self.assertEqual([verdict.kind for verdict in training.verdicts()], ["path-down"] * 2)
+        self.assertTrue(any("rank 2 (" in verdict.text for verdict in training.verdicts()))
+
     def test_a_job_that_is_suspended_as_a_whole_blames_nobody(self):
         training = self.train()
         training.await_steps(3)
