@@ -37,15 +37,22 @@ plait_add_test(test_nvidia_tracker SOURCES test_tracker.c USES plait_engine_nvid
 
 add_library(nvidia_player STATIC ../cuda/common.c player.c)
 target_link_libraries(nvidia_player PUBLIC plait_test_support)
-foreach(subject faults recovery transfers)
+foreach(subject blame faults recovery transfers)
     add_executable(test_nvidia_${subject} test_${subject}.c)
     target_link_libraries(test_nvidia_${subject} PRIVATE nvidia_player)
     add_stand_in_test(${subject} test_nvidia_${subject})
 endforeach()
+
+add_executable(test_nvidia_closing test_closing.c $<TARGET_OBJECTS:plait>)
+target_link_libraries(test_nvidia_closing PRIVATE
+    nvidia_player $<TARGET_PROPERTY:plait,LINK_LIBRARIES>)
+target_link_options(test_nvidia_closing PRIVATE LINKER:--wrap=plait_nvidia_drain)
+add_stand_in_test(closing test_nvidia_closing)
+
 add_stand_in_test(survivors test_cuda recovery)
 add_stand_in_test(eviction test_cuda eviction)
 
-foreach(target nvidia_client test_nvidia_tracker)
+foreach(target nvidia_client test_nvidia_closing test_nvidia_tracker)
     target_include_directories(${target} SYSTEM PRIVATE ${PLAIT_CUDA_INCLUDE_DIRS})
 endforeach()
 
