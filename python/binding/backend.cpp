@@ -229,11 +229,35 @@ WorkPtr Backend::endCoalescing()
     Batch batch = std::exchange(batch_, Batch());
     batcher_ = std::thread::id();
     lock.unlock();
+    if (batch.error) {
+        std::rethrow_exception(batch.error);
+    }
     if (batch.gpu_call) {
         Heading heading{c10d::OpType::COALESCED, "coalesced", {}, batch.gpu_call->device(), true};
         batch.works.push_back(start_on_gpu(heading, *batch.gpu_call));
     }
     return bundle(rank_, std::move(batch.works));
+}
+
+/* An exception inside batch_isend_irecv() would leave PyTorch collecting the group's later
+ * collectives for an end that never comes: they would return at once, with nothing done. */
+WorkPtr Backend::transfer(c10::function_ref<WorkPtr()> start)
+{
+    if (!is_batching()) {
+        return start();
+    }
+    std::unique_lock lock(batch_mutex_);
+    if (batch_.error) {
+        return nullptr;
+    }
+    lock.unlock();
+    try {
+        return start();
+    } catch (...) {
+        lock.lock();
+        batch_.error = std::current_exception();
+        return nullptr;
+    }
 }
 
 /* ---- The way of every call ------------------------------------------------------------------ */
@@ -249,8 +273,10 @@ WorkPtr Backend::submit(const Heading &heading, c10::function_ref<void(Call &)> 
         describe(call);
     } catch (...) {
         /* PyTorch does not end a batch after an exception, and it would swallow later calls. */
-        std::thread::id self = std::this_thread::get_id();
-        batcher_.compare_exchange_strong(self, std::thread::id());
+        if (!c10d::isP2POp(heading.type)) {
+            std::thread::id self = std::this_thread::get_id();
+            batcher_.compare_exchange_strong(self, std::thread::id());
+        }
         throw;
     }
     if (!is_batching()) {

@@ -124,7 +124,10 @@ class Backend final : public c10d::Backend {
     bool is_batching() const;
     int check_rank(const char *role, int64_t rank) const;
 
-    WorkPtr receive(const Heading &heading, int tag);
+    /* Runs `start`. In a batch, an error is kept for the end, and later transfers are dropped. */
+    WorkPtr transfer(c10::function_ref<WorkPtr()> start);
+    WorkPtr start_send(const Heading &heading, int tag);
+    WorkPtr start_receive(const Heading &heading, int tag);
     WorkPtr pass_token(c10d::OpType type, int peer, Milliseconds timeout);
     void lead_barrier(Milliseconds timeout, bool names_all);
 

@@ -10,6 +10,7 @@ namespace plait {
 struct Batch {
     std::optional<Call> gpu_call;
     std::vector<WorkPtr> works;
+    std::exception_ptr error; /* Of its first transfer that could not start. */
 };
 
 /* One work that stands for all of these. */

@@ -8,6 +8,14 @@
 namespace plait {
 namespace {
 
+/* For compiled code, PyTorch may keep a work and its tensors until that has been waited for. */
+void unregister(c10d::Work &work)
+{
+    if (c10d::allow_inflight_collective_as_graph_input()) {
+        c10d::unregister_work(WorkPtr::reclaim_copy(&work));
+    }
+}
+
 /* What PyTorch holds. If that drops it early, the flight still needs its tensors and a landing. */
 class Ticket final : public c10d::Work {
   public:
@@ -39,9 +47,7 @@ class Ticket final : public c10d::Work {
     bool wait(Milliseconds timeout) override
     {
         bool is_done = flight_->wait(timeout);
-        if (c10d::allow_inflight_collective_as_graph_input()) {
-            c10d::unregister_work(WorkPtr::reclaim_copy(this));
-        }
+        unregister(*this);
         return is_done;
     }
 
@@ -299,6 +305,7 @@ bool Flight::wait(Milliseconds timeout)
     if (std::exception_ptr error = exception()) {
         std::rethrow_exception(error);
     }
+    unregister(*this);
     return true;
 }
 

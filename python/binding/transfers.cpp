@@ -37,34 +37,44 @@ std::string failure_of(const std::vector<int> &ranks, bool names_all, Millisecon
 
 WorkPtr Backend::send(Tensors &tensors, int peer, int tag)
 {
-    check_tag(tag);
-    Heading heading =
-        transfer_heading(c10d::OpType::SEND, "send", tensors, check_rank("destination", peer));
-    return submit(heading, [&](Call &call) {
-        at::Tensor in = call.read(tensors[0]);
-        call.yield(tensors);
-        call.add([peer, tag, size = size_, data = in.const_data_ptr(), count = element_count(in),
-                  type = element_type(in)](auto comm, auto given) {
-            return plait_send(comm, data, count, type, peer_in(comm, peer, size), tag, given);
-        });
+    return transfer([&] {
+        check_rank("destination", peer);
+        return start_send(transfer_heading(c10d::OpType::SEND, "send", tensors, peer), tag);
     });
 }
 
 WorkPtr Backend::recv(Tensors &tensors, int peer, int tag)
 {
-    return receive(
-        transfer_heading(c10d::OpType::RECV, "recv", tensors, check_rank("source", peer)), tag);
+    return transfer([&] {
+        check_rank("source", peer);
+        return start_receive(transfer_heading(c10d::OpType::RECV, "recv", tensors, peer), tag);
+    });
 }
 
 WorkPtr Backend::recvAnysource(Tensors &tensors, int tag)
 {
-    Heading heading =
-        transfer_heading(c10d::OpType::RECVANYSOURCE, "recvAnySource", tensors, PLAIT_ANY_PEER);
-    TORCH_CHECK_VALUE(heading.device.is_cpu(), "A receive from any rank needs a CPU tensor");
-    return receive(heading, tag);
+    return transfer([&] {
+        Heading heading =
+            transfer_heading(c10d::OpType::RECVANYSOURCE, "recvAnySource", tensors, PLAIT_ANY_PEER);
+        TORCH_CHECK_VALUE(heading.device.is_cpu(), "A receive from any rank needs a CPU tensor");
+        return start_receive(heading, tag);
+    });
 }
 
-WorkPtr Backend::receive(const Heading &heading, int tag)
+WorkPtr Backend::start_send(const Heading &heading, int tag)
+{
+    check_tag(tag);
+    return submit(heading, [&](Call &call) {
+        at::Tensor in = call.read(heading.inputs[0]);
+        call.yield(heading.inputs);
+        call.add([tag, peer = heading.peer, size = size_, data = in.const_data_ptr(),
+                  count = element_count(in), type = element_type(in)](auto comm, auto given) {
+            return plait_send(comm, data, count, type, peer_in(comm, peer, size), tag, given);
+        });
+    });
+}
+
+WorkPtr Backend::start_receive(const Heading &heading, int tag)
 {
     check_tag(tag);
     return submit(heading, [&](Call &call) {

@@ -39,6 +39,15 @@ def test_the_rank_whose_call_differs_is_named(rank):
 
 
 @on_ranks()
+def test_a_batch_that_fails_does_not_hide_the_errors_of_later_calls(rank):
+    dist.group.WORLD.abort()
+    with pytest.raises(dist.DistBackendError, match="abort"):
+        dist.batch_isend_irecv([dist.P2POp(dist.irecv, torch.ones(4), 1 - rank)])
+    with pytest.raises(dist.DistBackendError, match="abort"):
+        dist.all_reduce(torch.ones(4))
+
+
+@on_ranks()
 def test_a_message_must_fit_its_receive(rank):
     if rank == 0:
         dist.send(torch.ones(3), 1)

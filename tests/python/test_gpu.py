@@ -137,6 +137,17 @@ def test_a_batch_mixes_cpu_and_cuda_tensors(rank):
 
 
 @on_ranks()
+def test_a_refused_batch_starts_nothing_and_swallows_no_later_call(rank):
+    warm_up()
+    tensor = on_gpu(rank + 1)
+    calls = [dist.P2POp(dist.irecv, tensor, 1 - rank, tag=tag) for tag in (0, -1)]
+    with pytest.raises(ValueError, match="tag is -1"):
+        dist.batch_isend_irecv(calls)
+    dist.all_reduce(tensor)
+    assert tensor.eq(3).all()
+
+
+@on_ranks()
 def test_a_send_does_not_block_a_receive_when_the_pool_of_streams_has_come_round(rank):
     warm_up()
     sent, received = on_gpu(rank, LONG), on_gpu(-1, LONG)

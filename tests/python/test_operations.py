@@ -10,6 +10,7 @@ import pytest
 import torch
 import torch.distributed as dist
 from ranks import join, on_ranks, run_ranks, separate_hosts, until
+from torch.distributed._functional_collectives import allow_inflight_collective_as_graph_input_ctx
 from torch.distributed.distributed_c10d import _coalescing_manager
 
 
@@ -190,6 +191,9 @@ def test_inference_mode_and_gradients(rank):
 
 @on_ranks()
 def test_a_refused_call_says_why_and_has_no_effect(rank):
+    def batch_of(call, tensor, tag=0):
+        return dist.batch_isend_irecv([dist.P2POp(call, tensor, 1, tag=tag)] * 2)
+
     four, world = torch.ones(4), dist.group.WORLD
     refusals = {
         "ReduceOp.BAND with Float": lambda: dist.all_reduce(four, dist.ReduceOp.BAND),
@@ -205,6 +209,8 @@ def test_a_refused_call_says_why_and_has_no_effect(rank):
         "3 rows of the input do not": lambda: dist.all_to_all_single(torch.ones(3), four[:3]),
         r"\[5, -1\] do not make up": lambda: dist.all_to_all_single(four, four, [2, 2], [5, -1]),
         "tag is -1": lambda: dist.isend(four, 1 - rank, tag=-1),
+        "tag is -2": lambda: batch_of(dist.isend, four, tag=-2),
+        "write to an expanded": lambda: batch_of(dist.irecv, torch.ones(1).expand(4)),
         "only ReduceOp.SUM": lambda: dist.all_reduce(four.to_sparse(), dist.ReduceOp.MAX),
     }
     for reason, call in refusals.items() if rank == 0 else ():
@@ -254,6 +260,14 @@ def test_threads_use_groups_side_by_side(rank):
     for thread in threads:
         thread.join()
     assert totals == [200] * 3
+
+
+@on_ranks()
+def test_a_wait_takes_a_call_off_the_register_that_compiled_code_uses(rank):
+    with allow_inflight_collective_as_graph_input_ctx():
+        dist.all_reduce(full(1))
+        dist.all_reduce(full(1), async_op=True).wait()
+        assert torch._C._distributed_c10d._get_work_registry_size() == 0
 
 
 @on_ranks()
