@@ -137,5 +137,6 @@ PYBIND11_MODULE(_C, module)
         "interrupt_futures", [](uint64_t id) { plait::Tower::get().interrupt_futures(id); },
         py::call_guard<py::gil_scoped_release>());
     module.attr("FUTURE_THREADS") = plait::Tower::RESTING_THREADS;
+    module.def("settle_for_exit", [] { return plait::Tower::get().settle_for_exit(); });
     module.def("leave", [] { plait::Tower::get().close(); });
 }

@@ -174,19 +174,27 @@ void Tower::interrupt_futures(uint64_t id)
     }
 }
 
-void Tower::close()
+bool Tower::settle_for_exit()
 {
     WithoutGil unlocked;
     Clock::time_point deadline = Clock::now() + EXIT_GRACE;
+    bool has_all_landed = true;
+    for (const c10::intrusive_ptr<Flight> &flight : flights()) {
+        c10d::OpType type = flight->retrieveOpType();
+        if (type != c10d::OpType::RECV && type != c10d::OpType::RECVANYSOURCE) {
+            has_all_landed &= flight->settle_by(deadline);
+        }
+    }
+    settle_gpu_calls(deadline);
+    return has_all_landed;
+}
+
+void Tower::close()
+{
+    WithoutGil unlocked;
     std::exception_ptr raised;
     try {
-        for (const c10::intrusive_ptr<Flight> &flight : flights()) {
-            c10d::OpType type = flight->retrieveOpType();
-            if (type != c10d::OpType::RECV && type != c10d::OpType::RECVANYSOURCE) {
-                flight->settle_by(deadline);
-            }
-        }
-        settle_gpu_calls(deadline);
+        settle_for_exit();
     } catch (...) {
         raised = std::current_exception();
     }

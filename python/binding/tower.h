@@ -37,7 +37,10 @@ class Tower {
     /* Aborts the groups of the flights up to `id` whose futures are still pending. */
     void interrupt_futures(uint64_t id);
 
-    /* Gives what peers may need a short time to land, and then leaves Python alone for good. */
+    /* Gives what peers may need a short time to land, and returns whether it all has. */
+    bool settle_for_exit();
+
+    /* Does that, and then leaves Python alone for good. */
     void close();
 
   private:

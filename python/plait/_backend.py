@@ -36,9 +36,10 @@ def _is_on(variable: str, default: bool) -> bool:
 def load() -> None:
     """What a process needs for its first group, and can do alone."""
     _binding.check()
-    from plait import _ddp_log, _lookout, _shrinking
+    from plait import _ddp_log, _lookout, _shrinking, _workers
 
     _lookout.start()
+    _workers.leave_in_order(os.getpid())
     _ddp_log.name_backends()
     _shrinking.mend_shrunk_groups()
 

@@ -11,13 +11,16 @@ import pytest
 import torch
 import torch.distributed as dist
 from ranks import (
+    FORK,
     HERE,
+    PATIENCE,
     await_signpost,
     interrupt_soon,
     join,
     on_ranks,
     output_of,
     run_ranks,
+    separate_hosts,
     signpost,
     until,
 )
@@ -244,6 +247,38 @@ def test_forks_do_no_harm(rank):
     assert os.waitpid(child, 0)[1] == 0
     dist.send(torch.full((1,), 5.0), 1 - rank)
     assert future.wait()[0].item() == 5
+
+
+@pytest.mark.parametrize("hosts", [None, separate_hosts])
+def test_a_forked_worker_that_returns_is_not_taken_for_dead(hosts, tmp_path):
+    """multiprocessing ends it by os._exit(), once its threads have ended."""
+
+    def send_late():
+        threading.main_thread().join()
+        dist.isend(torch.ones(1_000_000), 0)
+
+    def work(rank):
+        os.environ.update(hosts(rank) if hosts else {}, STORE=f"{tmp_path}/store", RANK=str(rank))
+        join("plait", 3)
+        if rank == 2:
+            threading.Thread(target=send_late).start()
+            return
+        tensor = torch.zeros(1_000_000)
+        if rank == 0:
+            dist.recv(tensor, 2)
+        await_signpost("ended")
+        time.sleep(0.3)
+        dist.send(tensor, 1) if rank == 0 else dist.recv(tensor, 0)
+        assert tensor.all()
+
+    workers = [FORK.Process(target=work, args=(rank,), daemon=True) for rank in range(3)]
+    for worker in workers:
+        worker.start()
+    workers[2].join(PATIENCE)
+    (tmp_path / "ended").touch()
+    for worker in workers:
+        worker.join(PATIENCE)
+    assert [worker.exitcode for worker in workers] == [0, 0, 0]
 
 
 @pytest.mark.parametrize("rounds", [1, pytest.param(10, marks=pytest.mark.slow)])
