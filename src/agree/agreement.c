@@ -228,6 +228,18 @@ static bool needs_more_excuses(const plait_knowledge *known)
            could_have_quorum(known);
 }
 
+/* Silence counts only while a quorum answers. Otherwise an outage that ends late in a roll call
+ * would leave the last ranks no time to come back. */
+static void start_clock_at_quorum(plait_agreement *self)
+{
+    const plait_knowledge *known = &self->known;
+    if (!self->has_seen_quorum && !plait_knowledge_is_proposed(known) &&
+        plait_knowledge_has_quorum(known, &known->votes, &known->proven)) {
+        self->has_seen_quorum = true;
+        self->stage_ns = 0;
+    }
+}
+
 static bool is_leaderless(const plait_agreement *self)
 {
     const plait_knowledge *known = &self->known;
@@ -264,6 +276,7 @@ static bool vote(plait_agreement *self)
     self->earlier_votes = self->recent_votes;
     self->voted_ballot = known->ballot;
     self->voted_on_proposal = is_proposed;
+    self->has_seen_quorum = false;
     self->stage_ns = 0;
     if (known->ballot != 0) {
         plait_set_add(&known->votes, self->rank);
@@ -316,6 +329,7 @@ uint64_t plait_agreement_tend(plait_agreement *self, uint64_t now_ns)
     vote(self);
     do {
         decide_if_accepted(self);
+        start_clock_at_quorum(self);
         if (is_active(self)) {
             lead(self);
         }

@@ -5,8 +5,8 @@
  * neighbours 1, 2, 4, ... places apart, with the votes as sets.
  *
  * A ballot's first phase is also a *roll call*. Its leader proposes once every member has arrived,
- * is gone or is unwanted. Those that have not promised in time become unwanted, if a quorum has.
- * Time thus decides who is left out, but never whether ranks agree.
+ * is gone or is unwanted. Those that have not promised in time, counted from when a quorum has,
+ * become unwanted. Time thus decides who is left out, but never whether ranks agree.
  *
  * Beside Paxos's majorities, the members that remain are a quorum if all others are proven gone.
  * docs/recovery.md says why that is safe. */
@@ -31,9 +31,11 @@ typedef struct plait_agreement {
     uint64_t asking_ns; /* When the next questions are due; 0 until that is settled. */
     uint64_t questions; /* How often it has asked. */
 
-    /* The *stage* in which it last voted, and how long it has been awake since. */
+    /* The *stage* in which it last voted, and how long it has been awake since; in a roll call,
+     * since it first saw a quorum, if it has. */
     uint64_t voted_ballot;
     bool voted_on_proposal;
+    bool has_seen_quorum;
     uint64_t stage_ns;
     plait_set recent_votes;  /* For messages: those that it had last seen in this stage, */
     plait_set earlier_votes; /* and in the one before. */

@@ -151,6 +151,27 @@ static void a_job_that_was_suspended_loses_nobody(void **state)
     }
 }
 
+/* Wherever in a roll call the outage ends, the last rank has nearly a whole one to come back. */
+static void the_first_to_meet_after_an_outage_wait_for_the_rest(void **state)
+{
+    (void)state;
+    static const char *const cases[][2] = {{"abc", "MMM"}, {"aabbcc", "MMMMMM"}};
+    for (size_t i = 0; i < PLAIT_COUNT_OF(cases); i++) {
+        for (uint64_t outage_ns = 0; outage_ns < 3 * PLAIT_ROLL_CALL_NS;
+             outage_ns += 300 * PLAIT_MS) {
+            sim *world = stage(cases[i][0]);
+            sim_run(world, outage_ns, UINT64_MAX);
+            for (int rank = 0; rank < world->size; rank++) {
+                world->ranks[rank].side = cases[i][0][rank] == 'c';
+            }
+            sim_run(world, PLAIT_ROLL_CALL_NS - PLAIT_SECOND, UINT64_MAX);
+            heal(world);
+            expect_after(world, LONG_NS, cases[i][1]);
+            sim_close(world);
+        }
+    }
+}
+
 static void tell(plait_agreement *ranks, int writer, int reader)
 {
     plait_agreement_hear(&ranks[reader], writer, &ranks[writer].known, false);
@@ -275,6 +296,7 @@ int main(void)
         cmocka_unit_test(only_silence_takes_a_roll_call),
         cmocka_unit_test(a_rank_is_found_behind_silent_neighbours),
         cmocka_unit_test(a_job_that_was_suspended_loses_nobody),
+        cmocka_unit_test(the_first_to_meet_after_an_outage_wait_for_the_rest),
         cmocka_unit_test(the_votes_of_the_dead_make_no_second_decision),
         cmocka_unit_test(any_knowledge_fits_a_letter_and_comes_back_the_same),
         cmocka_unit_test(the_largest_job_needs_few_messages_a_rank),

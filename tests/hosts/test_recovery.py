@@ -5,7 +5,6 @@ import signal
 import time
 
 from bed.case import BUILD, main
-from bed.watch import await_true
 from play import MIB, Play
 
 SURVIVOR = BUILD / "tests/hosts/survivor"
@@ -135,9 +134,7 @@ class Slow(Recovery):
         time.sleep(7)
         self.assertEqual([self.job.ranks[rank].poll() for rank in range(3)], [None] * 3)
         self.hosts.paths[0].restore()
-
-        # The first two to meet again may leave out the third, which has been silent for too long.
-        await_true(lambda: sum(self.job.output(rank).count("members") > 1 for rank in range(3)) > 1)
+        self.end([0, 1, 2])
 
     def test_nobody_goes_on_without_a_quorum(self):
         self.begin([0, 1, 2], PLAIT_TIMEOUT="2s")
