@@ -25,6 +25,7 @@ from crews import (
 from lessons import Lesson
 from ranks import await_signpost, signpost, until
 from torch import nn
+from torch.multiprocessing.reductions import StorageWeakRef
 
 from plait import elastic
 
@@ -292,6 +293,25 @@ def test_a_step_that_is_redone_counts_once_in_the_buffers(ddp):
 
     _, *weights = run_crew(run, 4, lost=[0])
     assert weights == [weights[0]] * 3
+
+
+def test_a_ranks_own_gradients_keep_their_memory_until_the_next_pass_and_no_longer():
+    def run(_):
+        model, own = nn.Linear(1, 1), []
+        model.weight.register_post_accumulate_grad_hook(
+            lambda weight: own.append(StorageWeakRef(weight.grad.untyped_storage()))
+        )
+
+        def loss_of(model, indices):
+            assert all(memory.expired() for memory in own)
+            return model(torch.ones(len(indices), 1)).mean()
+
+        with elastic.Job(model, samples=2, batch_size=2) as job:
+            while job.steps < 2:
+                job.backward(loss_of)
+                assert not own[-1].expired()
+
+    run_crew(run, 1)
 
 
 def test_calls_that_always_differ_end_the_job():

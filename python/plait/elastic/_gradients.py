@@ -36,6 +36,12 @@ class Bucket:
             self._flat.as_strided(parameter.shape, dense_strides(parameter), offset)
             for parameter, offset in zip(parameters, offsets, strict=False)
         ]
+        # This rank's own gradients are kept until the next pass, as under DDP. If they were freed
+        # with the activations, malloc() would shrink the heap, and each pass fault it in again.
+        self._spent: list[Tensor] = []
+
+    def release_spent(self) -> None:
+        self._spent = []
 
     def _gather(self) -> list[int]:
         """Returns which parameters have no gradient here."""
@@ -52,6 +58,8 @@ class Bucket:
                 sources.append(gradient)
         if targets:
             torch._foreach_copy_(targets, sources)
+        if self._flat.is_cpu:
+            self._spent = sources
         self._marks.fill_(1)
         if unused:
             self._marks[unused] = 0
@@ -80,6 +88,8 @@ class Plain:
         """Clears the gradients, and returns what to run."""
         for parameter in self._parameters:
             parameter.grad = None
+        for bucket in self._buckets:
+            bucket.release_spent()
         return self._model
 
     def factor(self, size: int) -> int:
