@@ -30,6 +30,14 @@ class Cluster(DoctorTest):
         output = self.finish(job, status=None)[0].output
         self.assertEqual(output.count("An all-reduce among all 2 ranks gave the right sums"), 1)
 
+    def test_a_host_that_is_to_join_a_job_is_checked_without_calling_on_that(self):
+        self.cluster(1)
+        words = [PLAIT, "run", "-n", "2", "--join", "--", PLAIT, "doctor"]
+        settings = self.usual | {"PLAIT_JOIN_AT": f"file:{self.scratch}/join"}
+        job = self.hosts.launch(words, env=settings, torchrun=False)
+        output = self.finish(job, status=None)[0].output
+        self.assertIn("An all-reduce among all 2 ranks gave the right sums", output)
+
     def test_the_others_end_properly_when_nobody_reads_the_report(self):
         self.cluster(1)
         unread = ["sh", "-c", '(sleep 0.1; exec "$@") | true', "sh", PLAIT]

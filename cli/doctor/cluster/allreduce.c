@@ -46,6 +46,8 @@ json_t *doctor_allreduce(const json_t *order)
     config.timeout_ms = TIMEOUT_MS;
     config.device = PLAIT_DEVICE_NONE;
     hush_library();
+    /* On a host that is to join a job, the doctor's ranks would otherwise enter that job. */
+    unsetenv(plait_setting_table[PLAIT_SETTING_NEWCOMER].name);
     plait_comm *comm = NULL;
     plait_status status =
         doctor_has(order, "place")
