@@ -94,12 +94,16 @@ static const char *expand(const char *done, const char *rest, reading *list)
                               : add_name(longer.text, list);
 }
 
-/* "slots=8" is Open MPI's, "node1:8" MPICH's, and "user@node1" ssh's. */
+/* "slots=8" is Open MPI's, "node1:8" and "node1:8:binding=rr" MPICH's, and "user@node1" ssh's. */
 static const char *take_word(char *word, reading *list)
 {
     plait_ip ip;
     if (strchr(word, '=') != NULL) {
-        return NULL;
+        char *end = word + strcspn(word, ":=");
+        if (*end == '=') {
+            return NULL;
+        }
+        *end = '\0';
     }
     word = strchr(word, '@') != NULL ? strchr(word, '@') + 1 : word;
     char *colon = strchr(word, ':');

@@ -102,6 +102,26 @@ class Settings(HostTest):
         self.expect()
         self.assertFalse((self.scratch / "new").exists())
 
+    def test_a_place_at_which_no_newcomer_could_join(self):
+        for place, cause in (("nowhere", "file:PATH or host:port"), ("host0:4000", "PLAIT_SECRET")):
+            self.alone(PLAIT_JOIN_AT=place)
+            self.assertIn(cause, self.expect_here(("bad-setting", "failure")))
+        self.alone(PLAIT_JOIN_AT=f"file:{self.scratch}/absent/join")
+        self.assertIn("absent: No such file", self.expect_here(("bad-path", "warning")))
+        for place in ("store", f"file:{self.scratch}/join"):
+            self.alone(PLAIT_JOIN_AT=place)
+            self.expect()
+        self.alone(PLAIT_JOIN_AT="host0:4000", PLAIT_SECRET="a secret of the job's own")
+        self.expect()
+
+    def test_a_library_that_is_named_and_not_there(self):
+        library = self.scratch / "libnccl.so.2"
+        self.alone(PLAIT_NCCL_LIBRARY=str(library))
+        self.assertIn("so.2: No such file", self.expect_here(("bad-path", "warning")))
+        library.touch()
+        self.alone(PLAIT_NCCL_LIBRARY=str(library))
+        self.expect()
+
     def test_files_of_settings_as_people_save_them(self):
         file = self.scratch / ".nccl.conf"
         line = "NCCL_SOCKET_IFNAME=eth9"
@@ -190,6 +210,7 @@ class HostLists(HostTest):
             "host0\rgpu01\rgpu02\r",
             "  \"HOST0.example.org\" ,\t'gpu01';gpu02\u00a0\n\n",
             "# ours\nhost0 slots=8 max_slots=8\ngpu01:8\nme@gpu02 # new\n",
+            "host0\ngpu01:slots=8\ngpu02:8:binding=rr\n",
             "10.100.0.1,gpu[01-02]",
             "host0 gpu[01, 02] gpu01",
         ):

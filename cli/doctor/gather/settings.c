@@ -4,6 +4,7 @@
 #include "common/setting.h"
 #include "nccl/conf.h"
 #include "nccl/variables.h"
+#include "rendezvous/reception.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -81,6 +82,39 @@ static void add_setting(json_t *values, plait_setting setting, uint64_t *value)
     add_overridden(entry, setting);
 }
 
+static void try_path(json_t *entry, const char *path, int mode)
+{
+    if (access(path, mode) != 0) {
+        doctor_set_text(entry, "path_error", doctor_say("%s: %s", path, strerror(errno)).text);
+    }
+}
+
+/* A job finds these faults only when it first admits newcomers. */
+static void try_entrance(json_t *entry, const plait_settings *settings)
+{
+    plait_entrance entrance;
+    if (settings->value[PLAIT_SETTING_JOIN_AT] == 0 ||
+        doctor_same(plait_setting_text(PLAIT_SETTING_JOIN_AT, entrance.text), "store")) {
+        return;
+    }
+    if (plait_entrance_read(settings, NULL, &entrance) != PLAIT_OK) {
+        doctor_set_text(entry, "error", cli_failure());
+    } else if (entrance.place.path != NULL) {
+        char file[PLAIT_SETTING_TEXT_BYTES];
+        snprintf(file, sizeof file, "%s", entrance.place.path);
+        try_path(entry, dirname(file), W_OK | X_OK);
+    }
+}
+
+/* A name without a slash is the loader's to find. */
+static void try_nccl_library(json_t *entry)
+{
+    char path[PLAIT_SETTING_TEXT_BYTES];
+    if (strchr(plait_setting_text(PLAIT_SETTING_NCCL_LIBRARY, path), '/') != NULL) {
+        try_path(entry, path, R_OK);
+    }
+}
+
 static void add_misspelt(const char *name, const char *suggestion, void *list)
 {
     json_t *entry = doctor_add_object(list);
@@ -152,6 +186,9 @@ json_t *doctor_gather_settings(plait_settings *settings)
     for (int setting = 0; setting < PLAIT_SETTING_COUNT; setting++) {
         add_setting(values, (plait_setting)setting, &settings->value[setting]);
     }
+    try_entrance(json_object_get(values, plait_setting_table[PLAIT_SETTING_JOIN_AT].name),
+                 settings);
+    try_nccl_library(json_object_get(values, plait_setting_table[PLAIT_SETTING_NCCL_LIBRARY].name));
     find_misspelt(doctor_set_array(facts, "misspelt"));
     json_object_set_new(facts, "visible_gpus", cli_json_text(getenv(VISIBLE_GPUS)));
     plait_ports ports = plait_ports_from(settings->value[PLAIT_SETTING_PORT_RANGE]);

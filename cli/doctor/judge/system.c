@@ -146,6 +146,12 @@ static void judge_setting(doctor_chart *chart, const json_t *entry, const char *
         doctor_evidence(found, "%s", doctor_text(entry, "error"));
         doctor_fix(found, "Correct it, or unset %s", doctor_quoted(source).text);
     }
+    if (doctor_has(entry, "path_error")) {
+        json_t *found = doctor_find(chart, DOCTOR_WARNING, "bad-path",
+                                    "%s names a path that cannot be used", name);
+        doctor_evidence(found, "%s", doctor_text(entry, "path_error"));
+        doctor_fix(found, "Correct it, or make that path available to this user on this host");
+    }
     if (strchr(doctor_text(entry, "value"), '\r') != NULL) {
         json_t *found = doctor_find(chart, DOCTOR_WARNING, "settings-file",
                                     "%s runs on over several lines", doctor_text(entry, "source"));
