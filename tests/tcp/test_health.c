@@ -126,6 +126,24 @@ static void a_trickle_is_named_within_ten_seconds(void **state)
     }
 }
 
+/* Connections that are made anew know no round trip but one through the throttle's queue. */
+static void a_trickle_is_named_though_its_queue_makes_it_seem_far(void **state)
+{
+    (void)state;
+    for (uint64_t seed = 0; seed < SEEDS / 6; seed++) {
+        sim *world = settled(seed, 2);
+        sim_path *path = &world->paths[0];
+        path->rate = sim_bytes_a_ms(1);
+        sim_run(world, 1500);
+        for (unsigned i = 0; i < world->wire_count; i++) {
+            path->wires[i].carrier.reading.least_round_trip_ns = 300 * PLAIT_MS;
+        }
+        sim_run(world, 7500);
+        assert_true(path->was_slow);
+        free(world);
+    }
+}
+
 static void a_path_that_starts_slow_is_named_only_beside_cards_like_its_own(void **state)
 {
     (void)state;
@@ -193,6 +211,7 @@ int main(void)
         cmocka_unit_test(with_all_paths_gone_none_is_named),
         cmocka_unit_test(a_throttled_path_is_named_within_ten_seconds_until_it_recovers),
         cmocka_unit_test(a_trickle_is_named_within_ten_seconds),
+        cmocka_unit_test(a_trickle_is_named_though_its_queue_makes_it_seem_far),
         cmocka_unit_test(a_path_that_starts_slow_is_named_only_beside_cards_like_its_own),
         cmocka_unit_test(no_path_is_named_in_a_healthy_job),
     };

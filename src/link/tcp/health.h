@@ -53,6 +53,10 @@ typedef struct plait_slowness {
     plait_sprint sprint;
     uint64_t loaded_ns; /* With no break, up to now. */
 
+    /* The least since it was last acquitted, or 0. A throttle's queue is all that connections which
+     * are made behind it ever see, and would pass for distance. */
+    uint64_t delay_ns;
+
     plait_effort window;
     uint64_t window_start_ns;
     plait_effort lately;       /* In suspect windows. It fades. */

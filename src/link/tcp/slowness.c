@@ -28,6 +28,7 @@
 void plait_health_acquit(plait_health *health)
 {
     plait_slowness *slowness = &health->slowness;
+    slowness->delay_ns = 0;
     slowness->window = (plait_effort){0};
     slowness->window_start_ns = 0;
     slowness->lately = (plait_effort){0};
@@ -74,26 +75,30 @@ static void add_effort(plait_effort *effort, const plait_interval *last, bool pr
 }
 
 /* What must be on the wire for a rate that is above suspicion. */
-static size_t needed_flight(const plait_path *path)
+static size_t needed_flight(const plait_slowness *slowness)
 {
-    return (size_t)(path->health.slowness.usual_rate * (double)path->delay_ns / SOUND_ABOVE_ONE_IN);
+    return (size_t)(slowness->usual_rate * (double)slowness->delay_ns / SOUND_ABOVE_ONE_IN);
 }
 
 /* TCP starts slowly after each pause, and doubles its rate with every round trip. */
-static uint64_t ramp_ns_of(const plait_path *path)
+static uint64_t ramp_ns_of(const plait_slowness *slowness)
 {
     uint64_t round_trips = 2;
-    for (size_t flight = FIRST_FLIGHT_BYTES; flight < needed_flight(path); flight *= 2) {
+    for (size_t flight = FIRST_FLIGHT_BYTES; flight < needed_flight(slowness); flight *= 2) {
         round_trips++;
     }
-    return round_trips * path->delay_ns;
+    return round_trips * slowness->delay_ns;
 }
 
 static bool was_pressed(plait_path *path, const plait_interval *last)
 {
     plait_slowness *slowness = &path->health.slowness;
+    if (slowness->delay_ns == 0 || path->delay_ns < slowness->delay_ns) {
+        slowness->delay_ns = path->delay_ns;
+    }
     slowness->loaded_ns = last->offered_bytes > 0 ? slowness->loaded_ns + last->ns : 0;
-    return slowness->loaded_ns > ramp_ns_of(path) && last->offered_bytes >= needed_flight(path);
+    return slowness->loaded_ns > ramp_ns_of(slowness) &&
+           last->offered_bytes >= needed_flight(slowness);
 }
 
 static double rate_at_most(const plait_effort *effort)
