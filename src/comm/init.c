@@ -3,6 +3,7 @@
 #include "comm/assemble.h"
 #include "comm/check.h"
 #include "comm/grow.h"
+#include "link/shm/peer.h"
 #include "reduce/reduce.h"
 #include "rendezvous/id.h"
 #include "rendezvous/launcher.h"
@@ -85,6 +86,7 @@ static plait_status start_entrant(entrant *self, plait_comm **comm, int rank, in
     *self = (entrant){.comm = comm, .rank = rank, .size = size};
     PLAIT_TRY(check_size(size, PLAIT_MAX_RANKS));
     PLAIT_TRY(plait_check_rank("rank", rank, size));
+    plait_peers_expect(size);
     return plait_terms_read(&self->terms, config);
 }
 
@@ -166,6 +168,7 @@ plait_status plait_comm_init_env(plait_comm **comm, const plait_config *config)
     PLAIT_TRY(plait_refuse_in(__func__, plait_launch_read(&self.terms.settings, &launch)));
     self.rank = launch.rank;
     self.size = launch.size;
+    plait_peers_expect(launch.size);
     PLAIT_TRY(join_at_place(&self, &launch.place));
     if (launch.size > 1) {
         plait_launch_advance();

@@ -90,15 +90,45 @@ const plait_board_address *plait_watch_address(const plait_watch *watch)
     return &watch->address;
 }
 
-static plait_status attach_member(plait_watch *watch, int rank, uint64_t deadline_ns)
+/* Of this island's ranks, the one so many places after this one. */
+static int rank_ahead(const plait_watch *watch, int places)
 {
-    plait_member *member = plait_watch_meet(watch, rank);
+    const plait_atlas *atlas = watch->atlas;
+    return plait_island_member(atlas, atlas->island_of[watch->rank],
+                               atlas->position[watch->rank] + places);
+}
+
+/* Gets the peer at `place`, and those after it that its process has got already. While all ranks do
+ * so, what each has doubles with every question. */
+static plait_status get_peers(plait_watch *watch, int place, int island_size, uint64_t deadline_ns)
+{
+    plait_peer_wish wishes[PLAIT_MOST_FETCHED];
+    size_t most = plait_peers_most_wishes(island_size);
+    size_t count = 0;
+    for (; place < island_size && count < most; place++) {
+        plait_member *member = plait_watch_meet(watch, rank_ahead(watch, place));
+        if (member == NULL) {
+            return PLAIT_ERR_MEMORY;
+        }
+        if (member->peer == NULL) {
+            wishes[count++] = (plait_peer_wish){&member->process, &member->peer};
+        }
+    }
+    return plait_peers_get(wishes, count, deadline_ns);
+}
+
+static plait_status attach_member(plait_watch *watch, int place, int island_size,
+                                  uint64_t deadline_ns)
+{
+    plait_member *member = plait_watch_meet(watch, rank_ahead(watch, place));
     if (member == NULL) {
         return PLAIT_ERR_MEMORY;
     }
-    PLAIT_TRY(plait_peer_get(&member->process, deadline_ns, &member->peer));
-    uint64_t offset = plait_book_address(watch->book, rank).offset;
-    const plait_board *board = plait_view_at(member->peer->view, offset);
+    if (member->peer == NULL) {
+        PLAIT_TRY(get_peers(watch, place, island_size, deadline_ns));
+    }
+    uint64_t offset = plait_book_address(watch->book, member->rank).offset;
+    const plait_board *board = plait_view_at(plait_watch_peer(watch, member->rank)->view, offset);
     atomic_store(&member->board, board);
     return board != NULL ? PLAIT_OK : PLAIT_ERR_MEMORY;
 }
@@ -106,12 +136,11 @@ static plait_status attach_member(plait_watch *watch, int rank, uint64_t deadlin
 /* Each rank starts with itself, so that they do not all ask the same process at once. */
 static plait_status attach_island(plait_watch *watch, uint64_t deadline_ns)
 {
-    const plait_atlas *atlas = watch->atlas;
-    int island = atlas->island_of[watch->rank];
-    for (int i = 0; i < plait_island_size(atlas, island); i++) {
-        int rank = plait_island_member(atlas, island, atlas->position[watch->rank] + i);
-        plait_status status = attach_member(watch, rank, deadline_ns);
+    int island_size = plait_island_size(watch->atlas, watch->atlas->island_of[watch->rank]);
+    for (int place = 0; place < island_size; place++) {
+        plait_status status = attach_member(watch, place, island_size, deadline_ns);
         if (status != PLAIT_OK) {
+            int rank = rank_ahead(watch, place);
             return plait_fail(status, "cannot share memory with rank %d (pid %d): %s", rank,
                               plait_watch_who(watch, rank).pid, plait_last_error());
         }

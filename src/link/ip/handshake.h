@@ -14,7 +14,7 @@
 #include "link/ip/secret.h"
 
 /* Of everything that follows a handshake, for any purpose. */
-#define PLAIT_WIRE_VERSION 3
+#define PLAIT_WIRE_VERSION 4
 
 typedef enum plait_purpose {
     PLAIT_PURPOSE_MEETING = 1,

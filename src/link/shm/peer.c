@@ -1,23 +1,36 @@
 #include "link/shm/peer.h"
 
 #include "base/error.h"
-#include "link/shm/handout.h"
+#include "base/socket.h"
+#include "base/system.h"
 
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+
+#define BUCKETS 64
+
+/* With fewer ranks, the table of descriptors is seldom outgrown. */
+#define MANY_RANKS 32
+
+/* For set-up's sockets, and those of the control thread. */
+#define SPARE_DESCRIPTORS 32
 
 typedef struct known_peer {
     plait_peer peer; /* First, so that a plait_peer leads back here. */
     struct known_peer *next;
     size_t references;
-    plait_view view; /* Unused for this process, whose ranks all use the arena's own view. */
+    plait_view view;       /* Unused for this process, whose ranks all use the arena's own view. */
+    plait_handout handout; /* Of that view's descriptor. */
 } known_peer;
 
 static struct peer_table {
     pthread_mutex_t mutex;
-    known_peer *first;
+    known_peer *by_process[BUCKETS];
+    int expected;
 } peers = {.mutex = PTHREAD_MUTEX_INITIALIZER};
 
 static void forget_in_child(void)
@@ -52,22 +65,48 @@ void plait_peer_own_address(plait_peer_address *address)
     use_schedulers_name(address->host);
 }
 
-static plait_status map_arena(known_peer *known, uint64_t deadline_ns)
+/* This changes no descriptor: Linux makes room for the new one before it finds the old one invalid.
+ */
+static void *grow_descriptor_table(void *highest)
 {
-    const plait_peer_address *address = &known->peer.address;
-    if (address->process_id == plait_process_id()) {
-        known->peer.view = plait_arena_view();
-        known->peer.porch = plait_arena_porch();
-        return PLAIT_OK;
+    syscall(SYS_dup3, -1, (int)(intptr_t)highest, 0);
+    return NULL;
+}
+
+/* Each peer takes a descriptor, and a process with threads sleeps for 10 ms or so whenever its
+ * table of those grows. So a thread does that while the ranks meet. If it cannot, only time is
+ * lost. */
+void plait_peers_expect(int ranks)
+{
+    ranks = (int)plait_min((size_t)ranks, PLAIT_MAX_ISLAND_RANKS);
+    pthread_mutex_lock(&peers.mutex);
+    bool is_news = ranks >= MANY_RANKS && ranks > peers.expected;
+    peers.expected = is_news ? ranks : peers.expected;
+    pthread_mutex_unlock(&peers.mutex);
+    int lowest_free = is_news ? plait_socket_open(SOCK_DGRAM) : -1;
+    if (lowest_free >= 0) {
+        plait_socket_close(lowest_free);
+        intptr_t highest = lowest_free + ranks + SPARE_DESCRIPTORS;
+        (void)plait_thread_start("plait-room", grow_descriptor_table, (void *)highest);
     }
-    PLAIT_TRY(
-        plait_handout_fetch(address->process_id, address->arena_key, deadline_ns, &known->view.fd));
+}
+
+/* The kernel lets no more of a user's descriptors be on their way than a process may have open. */
+size_t plait_peers_most_wishes(int island_size)
+{
+    struct rlimit limit;
+    if (island_size <= 2 || getrlimit(RLIMIT_NOFILE, &limit) != 0) {
+        return 1;
+    }
+    return plait_max(1, plait_min(limit.rlim_cur / 2 / (size_t)island_size, PLAIT_MOST_FETCHED));
+}
+
+static plait_status map_porch(known_peer *known)
+{
     void *porch =
         mmap(NULL, sizeof(plait_porch), PROT_READ | PROT_WRITE, MAP_SHARED, known->view.fd, 0);
     if (porch == MAP_FAILED) {
-        plait_status status = plait_fail_errno("cannot map its shared memory");
-        plait_view_close(&known->view);
-        return status;
+        return plait_fail_errno("cannot map its shared memory");
     }
     known->peer.view = &known->view;
     known->peer.porch = porch;
@@ -77,6 +116,7 @@ static plait_status map_arena(known_peer *known, uint64_t deadline_ns)
 static void discard(known_peer *known)
 {
     if (known->peer.view == &known->view) {
+        plait_handout_take_back(&known->handout);
         munmap(known->peer.porch, sizeof(plait_porch));
         plait_view_close(&known->view);
     }
@@ -86,15 +126,16 @@ static void discard(known_peer *known)
 /* Refers to the entry for a process. If there is none, `candidate` becomes it, unless null. */
 static known_peer *refer_to(uint64_t process_id, known_peer *candidate)
 {
+    known_peer **bucket = &peers.by_process[process_id % BUCKETS];
     pthread_mutex_lock(&peers.mutex);
-    known_peer *known = peers.first;
+    known_peer *known = *bucket;
     while (known != NULL && known->peer.address.process_id != process_id) {
         known = known->next;
     }
     if (known == NULL && candidate != NULL) {
         known = candidate;
-        known->next = peers.first;
-        peers.first = known;
+        known->next = *bucket;
+        *bucket = known;
     }
     if (known != NULL) {
         known->references++;
@@ -103,29 +144,90 @@ static known_peer *refer_to(uint64_t process_id, known_peer *candidate)
     return known;
 }
 
-/* The mutex is not held while the other process is asked, so two threads may both ask. */
-plait_status plait_peer_get(const plait_peer_address *address, uint64_t deadline_ns,
-                            plait_peer **peer)
+/* The mutex is not held while another process is asked, so two threads may both bring one. */
+static void enter(known_peer *fresh, plait_peer_wish wish)
 {
-    known_peer *known = refer_to(address->process_id, NULL);
-    if (known == NULL) {
-        known_peer *fresh = calloc(1, sizeof *fresh);
-        if (fresh == NULL) {
-            return plait_fail_memory("a peer");
-        }
-        fresh->peer.address = *address;
-        plait_status status = map_arena(fresh, deadline_ns);
-        if (status != PLAIT_OK) {
-            free(fresh);
-            return status;
-        }
-        known = refer_to(address->process_id, fresh);
-        if (known != fresh) {
-            discard(fresh);
+    fresh->peer.address = *wish.address;
+    known_peer *known = refer_to(wish.address->process_id, fresh);
+    if (known != fresh) {
+        discard(fresh);
+    }
+    *wish.peer = &known->peer;
+}
+
+static plait_status grant_own(plait_peer_wish wish)
+{
+    known_peer *fresh = calloc(1, sizeof *fresh);
+    if (fresh == NULL) {
+        return plait_fail_memory("a peer");
+    }
+    fresh->peer.view = plait_arena_view();
+    fresh->peer.porch = plait_arena_porch();
+    enter(fresh, wish);
+    return PLAIT_OK;
+}
+
+/* Takes over the descriptor. */
+static plait_status grant_fetched(plait_peer_wish wish, const plait_handout *fetched)
+{
+    known_peer *fresh = calloc(1, sizeof *fresh);
+    if (fresh == NULL) {
+        close(fetched->fd);
+        return plait_fail_memory("a peer");
+    }
+    fresh->view.fd = fetched->fd;
+    plait_status status = map_porch(fresh);
+    if (status != PLAIT_OK) {
+        close(fetched->fd);
+        free(fresh);
+        return status;
+    }
+    fresh->handout = *fetched;
+    plait_handout_pass_on(&fresh->handout);
+    enter(fresh, wish);
+    return PLAIT_OK;
+}
+
+static plait_status fetch(const plait_peer_wish *wishes, size_t count, uint64_t deadline_ns)
+{
+    plait_handout wanted[PLAIT_MOST_FETCHED];
+    for (size_t i = 0; i < count; i++) {
+        const plait_peer_address *address = wishes[i].address;
+        wanted[i] = (plait_handout){.name = {address->process_id, address->arena_key}};
+    }
+    PLAIT_TRY(plait_handout_fetch_several(wanted, count, deadline_ns));
+    for (size_t i = 1; i < count; i++) {
+        if (wanted[i].fd >= 0) {
+            (void)grant_fetched(wishes[i], &wanted[i]);
         }
     }
-    *peer = &known->peer;
-    return PLAIT_OK;
+    return grant_fetched(wishes[0], &wanted[0]);
+}
+
+static bool grant_if_known(plait_peer_wish wish)
+{
+    known_peer *known = refer_to(wish.address->process_id, NULL);
+    if (known != NULL) {
+        *wish.peer = &known->peer;
+    }
+    return known != NULL;
+}
+
+plait_status plait_peers_get(const plait_peer_wish *wishes, size_t count, uint64_t deadline_ns)
+{
+    uint64_t own_id = plait_process_id();
+    plait_peer_wish open[PLAIT_MOST_FETCHED] = {wishes[0]};
+    size_t open_count = 1;
+    for (size_t i = 1; i < count; i++) {
+        if (!grant_if_known(wishes[i]) && wishes[i].address->process_id != own_id) {
+            open[open_count++] = wishes[i];
+        }
+    }
+    if (grant_if_known(wishes[0])) {
+        return PLAIT_OK;
+    }
+    return wishes[0].address->process_id == own_id ? grant_own(wishes[0])
+                                                   : fetch(open, open_count, deadline_ns);
 }
 
 void plait_peer_put(plait_peer *peer)
@@ -137,7 +239,7 @@ void plait_peer_put(plait_peer *peer)
     pthread_mutex_lock(&peers.mutex);
     bool last = --known->references == 0;
     if (last) {
-        known_peer **link = &peers.first;
+        known_peer **link = &peers.by_process[peer->address.process_id % BUCKETS];
         while (*link != known) {
             link = &(*link)->next;
         }

@@ -3,6 +3,7 @@
 #define PLAIT_LINK_SHM_PEER_H
 
 #include "link/shm/arena.h"
+#include "link/shm/handout.h"
 
 /* What a process tells others so that they can reach it. */
 typedef struct plait_peer_address {
@@ -21,9 +22,20 @@ typedef struct plait_peer {
 /* The arena must be open. */
 void plait_peer_own_address(plait_peer_address *address);
 
-/* Maps that process's arena, unless it is mapped already, and counts a reference. */
-plait_status plait_peer_get(const plait_peer_address *address, uint64_t deadline_ns,
-                            plait_peer **peer);
+/* Prepares, without waiting, for a communicator of `ranks` that may all be on this host. */
+void plait_peers_expect(int ranks);
+
+typedef struct plait_peer_wish {
+    const plait_peer_address *address;
+    plait_peer **peer; /* Set, with a reference, if the wish is granted. */
+} plait_peer_wish;
+
+/* How many wishes a rank may have at once, while all of its island do so too. */
+size_t plait_peers_most_wishes(int island_size);
+
+/* Maps the arena of the first wish, unless it is mapped already. Others are granted if its process
+ * has fetched those arenas and passes them on; an error concerns the first alone. */
+plait_status plait_peers_get(const plait_peer_wish *wishes, size_t count, uint64_t deadline_ns);
 
 /* Null is allowed. */
 void plait_peer_put(plait_peer *peer);

@@ -90,12 +90,24 @@ void plait_peer_own_address(plait_peer_address *address)
     snprintf(address->host, sizeof address->host, "host%d", world.current->host->number);
 }
 
-plait_status plait_peer_get(const plait_peer_address *address, uint64_t deadline_ns,
-                            plait_peer **peer)
+void plait_peers_expect(int ranks)
 {
+    (void)ranks;
+}
+
+/* No process passes on the arenas of others here. */
+size_t plait_peers_most_wishes(int island_size)
+{
+    (void)island_size;
+    return 1;
+}
+
+plait_status plait_peers_get(const plait_peer_wish *wishes, size_t count, uint64_t deadline_ns)
+{
+    (void)count;
     (void)deadline_ns;
     sim_spend(MODEL_CONNECTION_NS, 0);
-    *peer = &arenas[sim_process_with(address->process_id)->rank].peer;
+    *wishes->peer = &arenas[sim_process_with(wishes->address->process_id)->rank].peer;
     return PLAIT_OK;
 }
 
