@@ -6,6 +6,10 @@
 #include "base/log.h"
 #include "base/system.h"
 
+/* Nearly every rank finds its parent sooner than this. Until then it does not ask a store, which
+ * serves one rank at a time, for the id that it has just read there. */
+#define FIRST_MOVE_CHECK_NS (50 * PLAIT_MS)
+
 static void admit(void *context, const plait_caller *caller)
 {
     plait_meeting *self = context;
@@ -191,6 +195,7 @@ void plait_meeting_start_round(plait_meeting *self, uint64_t waited_ns)
     self->is_over = false;
     self->started_ns = plait_now_ns() - waited_ns;
     self->warn_ns = plait_time_to_warn(self->started_ns, self->timeout_ns);
+    self->move_check_ns = plait_now_ns() + FIRST_MOVE_CHECK_NS;
     plait_meeting_set_deadline(self, self->started_ns + self->timeout_ns);
     plait_tally_start(&self->tally, self->seat.rank, self->seat.size);
 }
