@@ -34,7 +34,7 @@ struct plait_lane {
     _Atomic uint32_t waiters;
     atomic_bool visited; /* By a caller, since the progress thread last looked. */
 
-    /* The progress thread's, under its mutex. */
+    /* The progress thread's, under its mutex. Whoever sets `listed` writes the link first. */
     atomic_bool listed;
     bool slept_on;
     plait_lane *next_listed;

@@ -11,6 +11,10 @@
 #include <pthread.h>
 
 #define NAP_NS (200 * PLAIT_US)
+
+/* Each look is at every lane, so with many the naps must be long enough to leave the core free. */
+#define NAP_A_LANE_NS (4 * PLAIT_US)
+
 #define IDLE_SLEEP_NS (3600 * PLAIT_SECOND)
 
 static struct progress_state {
@@ -18,6 +22,7 @@ static struct progress_state {
     atomic_int contenders; /* For the mutex, which the thread would else take again at once. */
     atomic_bool running;
     plait_lane *listed;
+    plait_lane *_Atomic arrivals; /* Listed too, but without the mutex, which a long look holds. */
     plait_doorbell idle_bell;
     plait_doorbell *_Atomic sleeping_on; /* Null while awake or napping. */
 } progress = {.mutex = PTHREAD_MUTEX_INITIALIZER};
@@ -47,6 +52,32 @@ static void lock_as_thread(void)
     pthread_mutex_lock(&progress.mutex);
 }
 
+static void list_unless_listed(plait_lane *lane)
+{
+    if (atomic_load(&lane->listed) || atomic_exchange(&lane->listed, true)) {
+        return;
+    }
+    plait_lane *first = atomic_load(&progress.arrivals);
+    do {
+        lane->next_listed = first;
+    } while (!atomic_compare_exchange_weak(&progress.arrivals, &first, lane));
+}
+
+/* Under the mutex. */
+static void admit_arrivals(void)
+{
+    plait_lane *lane = NULL;
+    if (atomic_load(&progress.arrivals) != NULL) {
+        lane = atomic_exchange(&progress.arrivals, NULL);
+    }
+    while (lane != NULL) {
+        plait_lane *next = lane->next_listed;
+        lane->next_listed = progress.listed;
+        progress.listed = lane;
+        lane = next;
+    }
+}
+
 void plait_progress_hand_over(plait_lane *lane)
 {
     if (plait_lane_is_idle(lane)) {
@@ -54,14 +85,7 @@ void plait_progress_hand_over(plait_lane *lane)
     }
     /* Pairs with unlist_if_idle(): either that sees the visit, or this sees the lane unlisted. */
     atomic_store(&lane->visited, true);
-    if (!atomic_load(&lane->listed)) {
-        lock_as_caller();
-        if (!atomic_exchange(&lane->listed, true)) {
-            lane->next_listed = progress.listed;
-            progress.listed = lane;
-        }
-        pthread_mutex_unlock(&progress.mutex);
-    }
+    list_unless_listed(lane);
     if (atomic_load(&progress.sleeping_on) != NULL) {
         plait_doorbell *bell = atomic_exchange(&progress.sleeping_on, NULL);
         if (bell != NULL) {
@@ -81,6 +105,7 @@ static void set_slept_on(plait_lane *lane, bool slept_on)
 void plait_progress_forget(plait_lane *lane)
 {
     lock_as_caller();
+    admit_arrivals();
     if (atomic_exchange(&lane->listed, false)) {
         plait_lane **link = &progress.listed;
         while (*link != lane) {
@@ -92,19 +117,19 @@ void plait_progress_forget(plait_lane *lane)
     pthread_mutex_unlock(&progress.mutex);
 }
 
+/* Once the lane is marked as unlisted, its link is for whoever lists it again. */
 static bool unlist_if_idle(plait_lane **link)
 {
     plait_lane *lane = *link;
-    if (!plait_lane_is_idle(lane)) {
-        return false;
-    }
-    atomic_store(&lane->listed, false);
-    if (atomic_load(&lane->visited) || !plait_lane_is_idle(lane)) {
-        atomic_store(&lane->listed, true);
+    if (!plait_lane_is_idle(lane) || atomic_load(&lane->visited)) {
         return false;
     }
     set_slept_on(lane, false);
     *link = lane->next_listed;
+    atomic_store(&lane->listed, false);
+    if (atomic_load(&lane->visited) || !plait_lane_is_idle(lane)) {
+        list_unless_listed(lane);
+    }
     return true;
 }
 
@@ -112,6 +137,7 @@ typedef struct findings {
     bool moved;
     bool driving; /* Some lane is this thread's. */
     bool visited; /* Some lane may be soon. */
+    size_t lanes; /* That were looked at. */
 } findings;
 
 static void tend(plait_lane *lane, bool drowsy, findings *found)
@@ -119,6 +145,7 @@ static void tend(plait_lane *lane, bool drowsy, findings *found)
     bool visited = atomic_exchange(&lane->visited, false);
     bool ours = !visited && atomic_load(&lane->waiters) == 0 && !plait_lane_is_idle(lane);
     set_slept_on(lane, ours && drowsy);
+    found->lanes++;
     found->visited |= visited;
     found->driving |= ours;
     if (ours && !drowsy && lane->networked) {
@@ -131,6 +158,7 @@ static findings tend_all(bool drowsy)
 {
     findings found = {0};
     lock_as_thread();
+    admit_arrivals();
     plait_lane **link = &progress.listed;
     while (*link != NULL) {
         if (!unlist_if_idle(link)) {
@@ -138,6 +166,7 @@ static findings tend_all(bool drowsy)
             link = &(*link)->next_listed;
         }
     }
+    found.visited |= atomic_load(&progress.arrivals) != NULL;
     pthread_mutex_unlock(&progress.mutex);
     return found;
 }
@@ -151,7 +180,7 @@ static findings doze(bool driving, uint64_t limit_ns)
     findings found = tend_all(true);
     if (found.visited) {
         atomic_store(&progress.sleeping_on, NULL);
-        limit_ns = NAP_NS;
+        limit_ns = plait_min(plait_max(NAP_NS, found.lanes * NAP_A_LANE_NS), PLAIT_SLEEP_NS);
     }
     if (!found.moved && found.driving == driving) {
         plait_doorbell_sleep(bell, heard, limit_ns);
@@ -161,15 +190,16 @@ static findings doze(bool driving, uint64_t limit_ns)
 }
 
 /* It never yields: the core is usually shared with a thread that computes, which would then keep it
- * for a whole time slice, while a thread that is woken runs at once. */
+ * for a whole time slice, while a thread that is woken runs at once. So it must not spin for
+ * longer with many lanes than with one. */
 static void drive_while_moving(void)
 {
-    for (unsigned spins = PLAIT_SPINS; spins > 0; spins--) {
+    for (size_t vain_looks = 0; vain_looks < PLAIT_SPINS;) {
         findings found = tend_all(false);
         if (!found.driving) {
             return;
         }
-        spins = found.moved ? PLAIT_SPINS : spins;
+        vain_looks = found.moved ? 0 : vain_looks + found.lanes;
         plait_relax();
     }
 }

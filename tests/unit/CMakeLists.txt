@@ -5,6 +5,7 @@ plait_add_test(test_record SOURCES test_record.c USES Threads::Threads)
 plait_add_test(test_arena SOURCES test_arena.c USES plait_link)
 plait_add_test(test_channel SOURCES test_channel.c USES plait_link)
 plait_add_test(test_peers SOURCES test_peers.c USES plait_link)
+plait_add_test(test_progress SOURCES test_progress.c USES plait_progress)
 plait_add_test(test_blocks
     SOURCES test_blocks.c ${PROJECT_SOURCE_DIR}/src/comm/blocks.c USES plait_control)
 plait_add_test(test_gpu_rules SOURCES test_gpu_rules.c USES plait_base)
