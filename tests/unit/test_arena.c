@@ -77,6 +77,23 @@ static void only_the_start_of_an_extent_frees_it_and_only_once(void **state)
     assert_false(plait_arena_free(extent.start, PLAIT_FOR_LIBRARY));
 }
 
+static void gaps_join_in_any_order(void **state)
+{
+    (void)state;
+    held pieces[HELD];
+    size_t bytes = 64 * PLAIT_KIB;
+    for (size_t i = 0; i < HELD; i++) {
+        take(&pieces[i], bytes, 1);
+    }
+    uint64_t first = pieces[0].extent.offset;
+    for (size_t i = 0; i < HELD; i++) {
+        give_back(&pieces[i * 7 % HELD], 1);
+    }
+    take(&pieces[0], HELD * bytes, 1);
+    assert_int_equal(pieces[0].extent.offset, first);
+    give_back(&pieces[0], 1);
+}
+
 static int open_arena(void **state)
 {
     (void)state;
@@ -86,6 +103,7 @@ static int open_arena(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(gaps_join_in_any_order),
         cmocka_unit_test(extents_are_zero_apart_and_used_again),
         cmocka_unit_test(only_the_start_of_an_extent_frees_it_and_only_once),
     };

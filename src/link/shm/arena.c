@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
+#include <search.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -15,12 +16,13 @@
 /* A signal undoes an fallocate(), so one call must be short enough to fit between two. */
 #define BACKING_PIECE_BYTES (2 * PLAIT_MIB)
 
-typedef struct taken {
-    struct taken *next; /* By rising offset. */
+/* An extent, or a *gap* between them. Each lies within one region. */
+typedef struct stretch {
+    struct stretch *next; /* Of gaps, by rising offset. */
     uint64_t offset;
     uint64_t bytes;
     plait_arena_use use;
-} taken;
+} stretch;
 
 static struct arena_state {
     pthread_mutex_t mutex;
@@ -28,7 +30,9 @@ static struct arena_state {
     plait_porch *porch; /* Null until the arena is open. */
     uint64_t key;
     uint64_t file_bytes;
-    taken *extents;
+    int regions_in_use;
+    stretch *gaps; /* In those. */
+    void *extents; /* A tree of tsearch(). */
 } arena = {.mutex = PTHREAD_MUTEX_INITIALIZER};
 
 /* The mappings stay, since the child may use buffers that it inherited. */
@@ -146,32 +150,82 @@ uint64_t plait_arena_key(void)
     return arena.key;
 }
 
-/* The first offset from `offset` on at which `bytes` fit in one region. */
-static uint64_t skip_to_fit(uint64_t offset, uint64_t bytes)
+static int compare_offsets(const void *left, const void *right)
 {
-    while (plait_region_of(offset) != plait_region_of(offset + bytes - 1)) {
-        offset = plait_region_start(plait_region_of(offset) + 1);
-    }
-    return offset;
+    return PLAIT_ORDER(((const stretch *)left)->offset, ((const stretch *)right)->offset);
 }
 
-/* Gives `extent` the first gap that fits it. */
-static plait_status place(taken *extent)
+static plait_status add_region(stretch **last_link)
 {
-    taken **link = &arena.extents;
-    extent->offset = skip_to_fit(page_bytes(), extent->bytes);
-    while (*link != NULL && extent->offset + extent->bytes > (*link)->offset) {
-        uint64_t end = (*link)->offset + (*link)->bytes;
-        extent->offset = skip_to_fit(plait_max(extent->offset, end), extent->bytes);
-        link = &(*link)->next;
+    if (arena.regions_in_use == PLAIT_REGION_COUNT) {
+        return plait_fail(PLAIT_ERR_MEMORY, "shared memory is used up");
     }
+    stretch *gap = malloc(sizeof *gap);
+    if (gap == NULL) {
+        return plait_fail_memory("the list of shared memory");
+    }
+    int region = arena.regions_in_use++;
+    uint64_t offset = plait_max(plait_region_start(region), page_bytes());
+    *gap = (stretch){.offset = offset, .bytes = plait_region_start(region + 1) - offset};
+    *last_link = gap;
+    return PLAIT_OK;
+}
+
+/* Gives `extent` the start of the first gap that fits it. */
+static plait_status place(stretch *extent)
+{
+    stretch **link = &arena.gaps;
+    while (*link == NULL || (*link)->bytes < extent->bytes) {
+        if (*link == NULL) {
+            PLAIT_TRY(add_region(link));
+        } else {
+            link = &(*link)->next;
+        }
+    }
+    stretch *gap = *link;
+    extent->offset = gap->offset;
     PLAIT_TRY(grow_file(extent->offset + extent->bytes));
     if (plait_view_at(&arena.view, extent->offset) == NULL) {
         return PLAIT_ERR_MEMORY;
     }
+    if (tsearch(extent, &arena.extents, compare_offsets) == NULL) {
+        return plait_fail_memory("the list of shared memory");
+    }
+    gap->offset += extent->bytes;
+    gap->bytes -= extent->bytes;
+    if (gap->bytes == 0) {
+        *link = gap->next;
+        free(gap);
+    }
+    return PLAIT_OK;
+}
+
+static void join_with_next(stretch *gap)
+{
+    stretch *next = gap->next;
+    if (next != NULL && gap->offset + gap->bytes == next->offset &&
+        plait_region_of(gap->offset) == plait_region_of(next->offset)) {
+        gap->bytes += next->bytes;
+        gap->next = next->next;
+        free(next);
+    }
+}
+
+static void turn_into_gap(stretch *extent)
+{
+    tdelete(extent, &arena.extents, compare_offsets);
+    stretch *before = NULL;
+    stretch **link = &arena.gaps;
+    while (*link != NULL && (*link)->offset < extent->offset) {
+        before = *link;
+        link = &before->next;
+    }
     extent->next = *link;
     *link = extent;
-    return PLAIT_OK;
+    join_with_next(extent);
+    if (before != NULL) {
+        join_with_next(before);
+    }
 }
 
 /* Backing more than this would only wake the out-of-memory killer. */
@@ -190,12 +244,12 @@ plait_status plait_arena_alloc(size_t bytes, plait_arena_use use, plait_extent *
     if (exceeds_machine(bytes)) {
         return plait_fail(PLAIT_ERR_MEMORY, "%zu bytes are more memory than this host has", bytes);
     }
-    taken *made = malloc(sizeof *made);
+    stretch *made = malloc(sizeof *made);
     if (made == NULL) {
         return plait_fail_memory("the list of shared memory");
     }
     uint64_t rounded = plait_round_up(plait_max(bytes, 1), page_bytes());
-    *made = (taken){.bytes = rounded, .use = use};
+    *made = (stretch){.bytes = rounded, .use = use};
 
     pthread_mutex_lock(&arena.mutex);
     plait_status status = place(made);
@@ -215,14 +269,11 @@ plait_status plait_arena_alloc(size_t bytes, plait_arena_use use, plait_extent *
     return PLAIT_OK;
 }
 
-static taken **find_extent(uint64_t offset, plait_arena_use use)
+static stretch *find_extent(uint64_t offset, plait_arena_use use)
 {
-    for (taken **link = &arena.extents; *link != NULL; link = &(*link)->next) {
-        if ((*link)->offset == offset && (*link)->use == use) {
-            return link;
-        }
-    }
-    return NULL;
+    stretch **found =
+        (stretch **)tfind(&(stretch){.offset = offset}, &arena.extents, compare_offsets);
+    return found != NULL && (*found)->use == use ? *found : NULL;
 }
 
 /* The extent stays listed while its pages are dropped, so that nobody is given them meanwhile, and
@@ -234,8 +285,7 @@ bool plait_arena_free(void *start, plait_arena_use use)
         return false;
     }
     pthread_mutex_lock(&arena.mutex);
-    taken **link = find_extent(offset, use);
-    taken *found = link != NULL ? *link : NULL;
+    stretch *found = find_extent(offset, use);
     if (found != NULL) {
         found->use = PLAIT_FOR_LIBRARY;
     }
@@ -250,8 +300,7 @@ bool plait_arena_free(void *start, plait_arena_use use)
     /* Caches of RDMA registrations see this call, and not the hole. */
     madvise(start, found->bytes, MADV_DONTNEED);
     pthread_mutex_lock(&arena.mutex);
-    *find_extent(offset, PLAIT_FOR_LIBRARY) = found->next;
+    turn_into_gap(found);
     pthread_mutex_unlock(&arena.mutex);
-    free(found);
     return true;
 }

@@ -19,6 +19,7 @@
 
 typedef struct plait_ring {
     struct plait_ring *next;
+    struct plait_ring **link; /* What points to it in its list. */
     plait_extent extent;
     size_t capacity;
     plait_outbox *holder; /* Null if free. */
@@ -151,6 +152,10 @@ static plait_status add_ring(size_t capacity, ring **list)
     memset(made->extent.start, 0, capacity);
     made->capacity = capacity;
     made->next = *list;
+    made->link = list;
+    if (made->next != NULL) {
+        made->next->link = &made->next;
+    }
     *list = made;
     return PLAIT_OK;
 }
@@ -232,32 +237,37 @@ static size_t remove_ring(ring **link)
     ring *removed = *link;
     size_t capacity = removed->capacity;
     *link = removed->next;
+    if (removed->next != NULL) {
+        removed->next->link = link;
+    }
     plait_arena_free(removed->extent.start, PLAIT_FOR_LIBRARY);
     free(removed);
     return capacity;
 }
 
-static ring **find_held(ring **link, const plait_outbox *holder)
+/* Null if it holds none. */
+static ring *ring_held_by(const plait_outbox *holder)
 {
-    while (*link != NULL && (*link)->holder != holder) {
-        link = &(*link)->next;
+    ring *held = holder->ring.start != NULL ? pool.first : NULL;
+    while (held != NULL && held->holder != holder) {
+        held = held->next;
     }
-    return link;
+    return held;
 }
 
 void plait_outbox_close(plait_outbox *outbox)
 {
     pthread_mutex_lock(&pool.mutex);
-    ring **link = find_held(&pool.first, outbox);
-    if (*link != NULL) {
-        (*link)->holder = NULL;
+    ring *held = ring_held_by(outbox);
+    if (held != NULL) {
+        held->holder = NULL;
         if (pool.bytes > BUDGET_BYTES) {
-            pool.bytes -= remove_ring(link);
+            pool.bytes -= remove_ring(held->link);
         }
     }
-    link = outbox->pocket != NULL ? find_held(&pool.first_pocket, outbox) : NULL;
-    if (link != NULL && *link != NULL) {
-        remove_ring(link);
+    if (outbox->pocket != NULL) {
+        remove_ring(outbox->pocket->link);
+        outbox->pocket = NULL;
     }
     pthread_mutex_unlock(&pool.mutex);
 }
