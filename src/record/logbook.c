@@ -75,6 +75,9 @@ plait_peer_count *plait_logbook_add_peers(plait_logbook *book)
 
 void plait_logbook_note_pace(const plait_logbook *book, const plait_line *line, uint64_t took)
 {
+    if (plait_ticks_are_under(plait_max(line->away_ticks, took), PLAIT_NOTABLE_NS)) {
+        return;
+    }
     plait_moment now = plait_moment_now();
     plait_pace_note(book->pace, PLAIT_PEEK(book->ended) + 1,
                     plait_moment_span_ns(&now, line->away_ticks), plait_moment_span_ns(&now, took));

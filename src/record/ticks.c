@@ -3,6 +3,7 @@
 #include "base/system.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <string.h>
 
 #define SETTLING_NS PLAIT_SECOND
@@ -13,6 +14,7 @@ bool plait_ticks_use_counter;
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static plait_tick_rate known;
+static _Atomic double latest_ns_per_tick;
 
 /* The thread may lose its core between the two clocks, so the tightest of a few tries counts. */
 static plait_moment read_both(void)
@@ -98,8 +100,17 @@ plait_moment plait_moment_now(void)
     pthread_mutex_lock(&mutex);
     plait_moment now = read_both();
     now.ns_per_tick = plait_tick_rate_update(&known, now.ticks, now.ns);
+    atomic_store_explicit(&latest_ns_per_tick, now.ns_per_tick, memory_order_relaxed);
     pthread_mutex_unlock(&mutex);
     return now;
+}
+
+bool plait_ticks_are_under(uint64_t ticks, uint64_t ns)
+{
+    double ns_per_tick = plait_ticks_use_counter
+                             ? atomic_load_explicit(&latest_ns_per_tick, memory_order_relaxed)
+                             : 1;
+    return ns_per_tick > 0 && (double)ticks * ns_per_tick < (double)ns;
 }
 
 uint64_t plait_moment_span_ns(const plait_moment *now, uint64_t ticks)

@@ -39,6 +39,10 @@ typedef struct plait_moment {
 
 plait_moment plait_moment_now(void);
 
+/* Whether a span is under `ns`, by the rate that plait_moment_now() last found; false before that.
+ * It reads no clock and takes no lock. */
+bool plait_ticks_are_under(uint64_t ticks, uint64_t ns);
+
 uint64_t plait_moment_span_ns(const plait_moment *now, uint64_t ticks);
 
 /* The time of plait_now_ns() at an earlier count of ticks. It is 0 only for 0. */
