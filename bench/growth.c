@@ -99,6 +99,14 @@ static void sum_in_each_group(void)
     }
 }
 
+/* What the caches make of the same buffers without the groups. */
+static void sum_in_one_group(void)
+{
+    for (size_t i = 0; i < job.amount; i++) {
+        sum_part(job.comm, i, NULL);
+    }
+}
+
 static void live_groups(void)
 {
     make_groups();
@@ -177,6 +185,7 @@ static const work works[] = {
     {"bytes", sum_all, false, true},
     {"bare-copy", copy_alone, false, false},
     {"groups-made", live_groups, false, true},
+    {"calls-in-turn", sum_in_one_group, false, true},
     {"groups-in-turn", sum_in_each_group, true, true},
     {"groups-at-once", sum_in_all_groups_at_once, true, true},
     {"collectives", sum_in_flight, false, true},

@@ -28,6 +28,8 @@ WORKS = [
     ("bare-copy", 1000 * KIB),
     ("bare-copy", 4000 * KIB),
     ("groups-made", 100),
+    ("calls-in-turn", 100),
+    ("calls-in-turn", 1000),
     ("groups-in-turn", 100),
     ("groups-at-once", 100),
     ("collectives", 1000),
