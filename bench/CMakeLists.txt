@@ -50,6 +50,20 @@ function(plait_add_peer name library)
     add_dependencies(bench_programs bench_${name})
 endfunction()
 
+macro(plait_add_bare_kernel)
+    enable_language(CXX)
+    set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE})
+    set(CMAKE_CUDA_ARCHITECTURES ${PLAIT_CUDA_ARCHITECTURES})
+    enable_language(CUDA)
+    add_library(bench_direct_kernel STATIC EXCLUDE_FROM_ALL libraries/direct_kernel.cu)
+    set_target_properties(bench_direct_kernel PROPERTIES CUDA_STANDARD 17 COMPILE_OPTIONS "")
+    target_include_directories(bench_direct_kernel PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+    plait_add_program(bench_direct bench-direct SOURCES libraries/direct_peer.c
+        USES bench_direct_kernel CUDA::cudart_static plait_harness_adapter plait)
+    set_target_properties(bench_direct PROPERTIES EXCLUDE_FROM_ALL ON)
+    add_dependencies(bench_programs bench_direct)
+endmacro()
+
 foreach(mpi openmpi mpich)
     if(PLAIT_PEERS AND EXISTS ${PLAIT_PEERS}/${mpi}/lib/libmpi.so)
         plait_add_peer(${mpi} libmpi.so SOURCES libraries/mpi_peer.c USES)
@@ -62,6 +76,7 @@ if(PLAIT_PEERS AND EXISTS ${PLAIT_PEERS}/nccl/lib/libnccl.so)
         plait_add_peer(nccl libnccl.so
             SOURCES libraries/nccl_peer.c USES plait_harness_adapter plait)
         target_include_directories(bench_nccl SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+        plait_add_bare_kernel()
     endif()
 endif()
 

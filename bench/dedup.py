@@ -182,7 +182,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"of {', '.join(PARTS)}; default: the last four")
     parser.add_argument("--build", type=Path, default=Path("build"))
-    parser.add_argument("--rounds", type=int, default=2, help="a third of them for the jobs")
+    parser.add_argument("--rounds", type=int, default=9, help="a third of them for the jobs")
     parser.add_argument("--tokens", type=int, default=96, help="how many GPT-2 generates")
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - set(PARTS):

@@ -2,9 +2,9 @@
 
     .venv/bin/plait run -n 2 -- .venv/bin/python bench/pytorch.py collectives decoding ddp
 
-The suite "cuda" puts both ranks on GPU 0, so run it under MPS, with NCCL 2.30 or later preloaded.
-The contenders take turns, and each figure is the median of the turns, on the slower rank. Every
-result is checked.
+The suites "cuda" and "overlap" put both ranks on GPU 0, so run them under MPS, with NCCL 2.30 or
+later preloaded. The contenders take turns, and each figure is the median of the turns, on the slower
+rank. Every result is checked.
 """
 
 import argparse
@@ -36,6 +36,10 @@ CALLS_IN_A_TURN = {"1 KiB": 100, "1 MiB": 20, "16 MiB": 4}
 TOKENS = 40
 CUDA_SIZES = {**SIZES, "256 MiB": 1 << 28}
 CUDA_CALLS_IN_A_TURN = {"1 KiB": 500, "1 MiB": 200, "16 MiB": 50, "256 MiB": 8}
+OVERLAPS_IN_A_TURN = 8
+
+# The side of a square bfloat16 matrix, and the size of the all-reduce beside its product.
+OVERLAPS = ((2048, "1 MiB"), (4096, "16 MiB"), (8192, "16 MiB"), (8192, "256 MiB"))
 
 Groups = dict[str, dist.ProcessGroup]
 Turn = Callable[[], float]  # Returns the seconds of one call, token or step.
@@ -166,6 +170,35 @@ def measure_cuda(groups: Groups, rounds: int) -> None:
             compare(f"all_reduce, {size}, {style}", turns, rounds)
 
 
+def overlap_turn(matrix: Tensor, rows: Tensor, group: dist.ProcessGroup) -> Turn:
+    product = torch.empty_like(matrix)
+
+    def turn() -> float:
+        rows.fill_(dist.get_rank() + 1)
+        torch.cuda.synchronize()
+        dist.barrier()
+        start = time.perf_counter()
+        for tensor in rows:
+            work = dist.all_reduce(tensor, group=group, async_op=True)
+            torch.mm(matrix, matrix, out=product)
+            assert work is not None
+            work.wait()
+        torch.cuda.synchronize()
+        seconds = time.perf_counter() - start
+        assert rows.eq(3).all()
+        return seconds / len(rows)
+
+    return turn
+
+
+def measure_overlap(groups: Groups, rounds: int) -> None:
+    for side, size in OVERLAPS:
+        matrix = torch.randn(side, side, dtype=torch.bfloat16, device="cuda")
+        rows = torch.empty(OVERLAPS_IN_A_TURN, CUDA_SIZES[size] // 4, device="cuda")
+        turns = {who: overlap_turn(matrix, rows, group) for who, group in groups.items()}
+        compare(f"a product of {side}, and {size}", turns, rounds)
+
+
 def measure_decoding(groups: Groups, rounds: int) -> None:
     model = Model()
     texts = set()
@@ -223,10 +256,12 @@ def measure_network_ddp(groups: Groups, rounds: int) -> None:
 SUITES = {
     "collectives": measure_collectives,
     "cuda": measure_cuda,
+    "overlap": measure_overlap,
     "decoding": measure_decoding,
     "ddp": measure_ddp,
     "network-ddp": measure_network_ddp,
 }
+GPU_SUITES = {"cuda", "overlap"}
 
 
 def make_group(backend: str) -> dist.ProcessGroup:
@@ -270,9 +305,11 @@ def main() -> None:
     if dist.get_world_size() != 2:
         parser.error("start two ranks")
     ours = {PLAIT: make_group("plait")}
-    gloo = make_gloo_groups(arguments.gloo_on or ["lo"]) if {*arguments.suites} - {"cuda"} else {}
+    suites = set(arguments.suites)
+    gloo = make_gloo_groups(arguments.gloo_on or ["lo"]) if suites - GPU_SUITES else {}
+    nccl = make_nccl_group() if suites & GPU_SUITES else {}
     for suite in arguments.suites:
-        peers = make_nccl_group() if suite == "cuda" else gloo
+        peers = nccl if suite in GPU_SUITES else gloo
         SUITES[suite](ours | peers, arguments.rounds)
     dist.destroy_process_group()
 

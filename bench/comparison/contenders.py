@@ -14,6 +14,7 @@ PLAIT_HELD = "Plait held to NCCL's blocks"
 NCCL = "NCCL"
 NCCL_REGISTERED = "NCCL registered"
 NCCL_SYMMETRIC = "NCCL symmetric"
+BARE_KERNEL = "A bare kernel"
 
 # As --against names them.
 MPIS = {"openmpi": "Open MPI", "ucc": "Open MPI with UCC", "mpich": "MPICH"}
@@ -70,6 +71,11 @@ def nccl_settings(ranks: int, where: Where) -> dict[str, str]:
 def nccl(suite: Suite, installation: Installation, series: dict[int, str]) -> Contender:
     words = [*_plait_run(suite, installation), installation.program("bench-nccl")]
     return Contender(Command(words, nccl_settings(suite.ranks, suite.where)), series)
+
+
+def bare_kernel(suite: Suite, installation: Installation) -> Contender:
+    words = [*_plait_run(suite, installation), installation.program("bench-direct")]
+    return Contender(Command(words), {1: BARE_KERNEL})
 
 
 def _open_mpi(suite: Suite, installation: Installation, with_ucc: bool) -> Command:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from comparison import contenders
 from comparison.contenders import (
+    BARE_KERNEL,
     MPIS,
     NCCL,
     NCCL_REGISTERED,
@@ -16,7 +17,7 @@ from comparison.contenders import (
 from comparison.errors import BenchError
 from comparison.peers import Installation
 from comparison.results import Blocks, Goal
-from comparison.suites import OWN_BUFFERS_GOAL, SAME_BLOCKS_GOAL, Where
+from comparison.suites import OWN_BUFFERS_GOAL, SAME_BLOCKS_GOAL, Field, Where
 from comparison.trial import Trial
 
 
@@ -56,7 +57,7 @@ def _count_blocks(trial: Trial, contender: Contender) -> None:
         trial.record.fail(f"{contender.name} failed in a CUDA graph: {error}")
 
 
-def _time_sliced(trial: Trial, installation: Installation) -> list[Contender]:
+def _on_ordinary_buffers(trial: Trial, installation: Installation) -> list[Contender]:
     lineup = [
         contenders.plait(trial.suite, installation, {0: PLAIT}, {}),
         contenders.nccl(trial.suite, installation, {0: NCCL}),
@@ -65,6 +66,14 @@ def _time_sliced(trial: Trial, installation: Installation) -> list[Contender]:
         _count_blocks(trial, contender)
     trial.record.goals.append(Goal(PLAIT, [NCCL], trial.suite.goal))
     return lineup
+
+
+def _beside_bare_kernel(trial: Trial, installation: Installation) -> list[Contender]:
+    trial.record.goals.append(Goal(PLAIT_OWN, [BARE_KERNEL], trial.suite.goal))
+    return [
+        contenders.plait(trial.suite, installation, {1: PLAIT_OWN}, {}),
+        contenders.bare_kernel(trial.suite, installation),
+    ]
 
 
 def _nccl_under_mps(trial: Trial, installation: Installation) -> Contender:
@@ -117,11 +126,13 @@ def line_up(trial: Trial, installation: Installation, choices: Choices) -> list[
     """Also enters the goals in the trial's record."""
     if trial.suite.where is Where.HOST:
         lineup = _on_host(trial, installation, choices.against)
+    elif trial.suite.field is Field.BARE_KERNEL:
+        lineup = _beside_bare_kernel(trial, installation)
     elif not installation.has("nccl"):
         raise BenchError(f"no NCCL to compare with in {installation.peers}")
-    elif trial.suite.where is Where.MPS:
+    elif trial.suite.field is Field.FULL:
         lineup = _under_mps(trial, installation)
     else:
-        lineup = _time_sliced(trial, installation)
+        lineup = _on_ordinary_buffers(trial, installation)
     lineup += [_variant(trial, installation, settings) for settings in choices.variants]
     return lineup + [_commit(trial, series, build) for series, build in choices.commits.items()]

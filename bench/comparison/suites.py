@@ -14,6 +14,7 @@ OTHER_COLLECTIVES = (
 
 OWN_BUFFERS_GOAL = 2.0
 SAME_BLOCKS_GOAL = 1.0
+BARE_KERNEL_GOAL = 0.9
 OPEN_MPI_TCP_GOAL = 1.0
 GLOO_GOAL = 2.0
 
@@ -27,6 +28,14 @@ class Where(Enum):
     @property
     def has_gpu(self) -> bool:
         return self in (Where.MPS, Where.TIME_SLICED)
+
+
+class Field(Enum):
+    """Who takes part on a GPU."""
+
+    FULL = "full"  # Plait and NCCL, on every kind of buffer.
+    PLAIN = "plain"  # The two on ordinary buffers.
+    BARE_KERNEL = "bare kernel"  # That, and Plait on its own buffers.
 
 
 @dataclass(frozen=True)
@@ -51,6 +60,7 @@ class SpeedSuite(Suite):
     collectives: str = "allreduce"
     iterations: int  # At least, at each size.
     duration_ms: int  # At least, at each size.
+    field: Field = Field.FULL
 
     @property
     def by_placement(self) -> bool:
@@ -153,6 +163,21 @@ NETWORK_SUITES = [
 ]
 
 
+def _wide(ranks: int, limit_s: float) -> SpeedSuite:
+    return SpeedSuite(
+        f"host-wide-{ranks}",
+        f"Host all-reduce, {ranks} ranks with a core each",
+        Where.HOST,
+        ranks,
+        limit_s,
+        cores=ranks,
+        sizes=Sizes(8, 128 * MIB, 8),
+        goal=1.3,
+        iterations=1,
+        duration_ms=4,
+    )
+
+
 def _under_mps(ranks: int, limit_s: float) -> SpeedSuite:
     return SpeedSuite(
         f"gpu-mps-{ranks}",
@@ -167,6 +192,28 @@ def _under_mps(ranks: int, limit_s: float) -> SpeedSuite:
     )
 
 
+def _other_gpu_collectives() -> SpeedSuite:
+    return replace(
+        _under_mps(2, limit_s=90),
+        name="gpu-others",
+        title="Other GPU collectives, 2 ranks sharing one GPU under MPS",
+        collectives="reduce,broadcast,allgather,reduce_scatter,alltoall,gather,scatter,sendrecv",
+        sizes=Sizes(KIB, 256 * MIB, 8),
+        duration_ms=2,
+        field=Field.PLAIN,
+    )
+
+
+def _bare_kernel(ranks: int) -> SpeedSuite:
+    return replace(
+        _under_mps(ranks, limit_s=60),
+        name=f"gpu-limit-{ranks}",
+        title=f"GPU all-reduce beside a bare kernel, {ranks} ranks sharing one GPU under MPS",
+        goal=BARE_KERNEL_GOAL,
+        field=Field.BARE_KERNEL,
+    )
+
+
 def _time_sliced(ranks: int, limit_s: float) -> SpeedSuite:
     return SpeedSuite(
         f"gpu-sliced-{ranks}",
@@ -178,6 +225,7 @@ def _time_sliced(ranks: int, limit_s: float) -> SpeedSuite:
         goal=10,
         iterations=2,
         duration_ms=10,
+        field=Field.PLAIN,
     )
 
 
@@ -207,18 +255,8 @@ SUITES: list[Suite] = [
         iterations=1,
         duration_ms=10,
     ),
-    SpeedSuite(
-        "host-wide",
-        "Host all-reduce, 8 ranks with a core each",
-        Where.HOST,
-        ranks=8,
-        cores=8,
-        limit_s=60,
-        sizes=Sizes(8, 128 * MIB, 8),
-        goal=1.3,
-        iterations=1,
-        duration_ms=4,
-    ),
+    _wide(8, limit_s=60),
+    _wide(16, limit_s=100),
     SpeedSuite(
         "host-others",
         "Other host collectives, 2 ranks",
@@ -237,6 +275,10 @@ SUITES: list[Suite] = [
     _under_mps(2, limit_s=80),
     _under_mps(4, limit_s=85),
     _under_mps(8, limit_s=110),
+    _other_gpu_collectives(),
+    _bare_kernel(2),
+    _bare_kernel(4),
+    _bare_kernel(8),
     _time_sliced(2, limit_s=65),
     _time_sliced(4, limit_s=85),
     _time_sliced(8, limit_s=135),

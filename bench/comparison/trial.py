@@ -36,7 +36,7 @@ class Trial:
         what = [self.suite.collectives, *self.suite.sizes.flags(), "--place", "usual"]
         what += ["--memory", "cuda" if self.suite.where.has_gpu else "host"]
         # Peers map each other's registered buffers during the first calls on them.
-        cycles = "2" if len(contender.series) > 1 else "1"
+        cycles = "2" if any(contender.series) else "1"
         return contender.command.extended(
             *what, "-R", buffers, "-N", cycles, *timing, *contender.flags
         )
