@@ -244,6 +244,40 @@ static void an_exit_waits_for_nccl_to_end_its_communicator(void **state)
     expect_one_verdict((job_spec){.name = "exit", .body = abort_and_exit}, NULL);
 }
 
+static test_rank exiting;
+static void *last_graph;
+
+static void close_last_graph(void)
+{
+    gpu_graph_close(&exiting, last_graph);
+    sleep_ms(200);
+}
+
+/* The driver lets go of a graph in a thread of its own, and so perhaps only during the exit. */
+static void exit_with_a_graph(test_rank *self)
+{
+    gpu_attach(self);
+    exiting = *self;
+    atexit(close_last_graph);
+    player rank = enter(self);
+    gpu_capture_begin(self, rank.options.stream);
+    EXPECT_OK(self, sum(&rank, COUNT, PLAIT_FLOAT32));
+    void *captured = gpu_capture_end(self, rank.options.stream);
+    last_graph = gpu_graph_prepare(self, captured, rank.options.stream);
+    rank_barrier(self);
+    if (self->rank == VICTIM) {
+        EXPECT_OK(self, plait_comm_abort(rank.comm));
+    }
+    (void)plait_comm_destroy(rank.comm); /* It may have heard of the abort. */
+}
+
+static void nccl_frees_nothing_once_the_exit_has_begun(void **state)
+{
+    (void)state;
+    job_run((job_spec){
+        .name = "last graph", .body = exit_with_a_graph, .ranks = RANKS, .may_print = true});
+}
+
 /* ---- NCCL's own errors ---- */
 
 static void meet_nccls_error(test_rank *self)
@@ -369,6 +403,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(a_rank_that_exits_from_a_ring_is_named),
         cmocka_unit_test(a_rank_that_has_left_fails_only_the_call_that_needs_it),
         cmocka_unit_test(a_deadline_names_the_absent_rank_and_holds_the_stream),
+        cmocka_unit_test(nccl_frees_nothing_once_the_exit_has_begun),
         cmocka_unit_test(an_error_of_nccls_fails_the_communicator),
         cmocka_unit_test(it_does_not_hide_the_kill_that_caused_it),
         cmocka_unit_test(what_an_old_nccl_lacks_is_refused_and_harms_nothing),

@@ -9,6 +9,7 @@
 #define CALLERS_GRACE_NS PLAIT_SECOND
 
 #define NEWS_NS (4 * PLAIT_TICK_NS)
+#define GRAPHS_NAP_NS (20 * PLAIT_MS)
 
 /* ---- Making it ---- */
 
@@ -171,6 +172,19 @@ static void await_callers_briefly(plait_nvidia *engine)
     }
 }
 
+/* NCCL frees nothing while a graph holds the communicator. It would wait for that itself, but then
+ * go on at any moment, also while the process exits and takes NCCL and CUDA apart under it. */
+static void await_graphs(plait_nvidia *engine)
+{
+    if (!plait_nvidia_has_graphs(engine)) {
+        return;
+    }
+    atomic_store(&engine->awaits_graphs, true);
+    do {
+        plait_sleep_ns(GRAPHS_NAP_NS);
+    } while (plait_nvidia_has_graphs(engine) || !plait_nvidia_monitor_lets_free(engine));
+}
+
 /* An abort frees the communicator, also under a caller that is asleep inside NCCL. In a group it
  * only raises the flags that end kernels and callers, and the group's end does the rest. */
 static void abort_entered(plait_nvidia *engine)
@@ -183,11 +197,13 @@ static void abort_entered(plait_nvidia *engine)
     plait_nccl.ncclGroupStart();
     plait_nccl.ncclCommAbort(engine->comm);
     await_callers(engine);
+    await_graphs(engine);
     plait_nccl.ncclGroupEnd();
 }
 
 static void destroy_entered(plait_nvidia *engine)
 {
+    await_graphs(engine);
     plait_nccl.ncclCommDestroy(engine->comm);
 }
 
@@ -240,6 +256,7 @@ void plait_nvidia_comm_end(plait_nvidia *engine, bool aborts)
     plait_error_keep(&callers, PLAIT_ERR_USAGE);
     void *(*end)(void *) = aborts ? abort_comm : destroy_comm;
     atomic_fetch_add(&engine->holders, 1);
+    plait_nvidia_monitor_guard_exit();
     if (plait_thread_start("plait-nvidia", end, engine) != PLAIT_OK) {
         end(engine);
     }

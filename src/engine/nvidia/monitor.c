@@ -24,7 +24,8 @@ typedef struct gpu_record {
 static struct monitor_state {
     pthread_mutex_t mutex;
     bool has_thread;
-    bool has_exit_handler;
+    atomic_bool has_exit_handler;
+    bool is_exiting;
     plait_list engines;
     gpu_record *gpus;
     plait_doorbell bell;
@@ -183,27 +184,46 @@ plait_status plait_nvidia_monitor_start(const plait_cuda_device *device,
     return status;
 }
 
-/* NCCL does nothing about a communicator while a graph holds it. */
 static bool is_any_being_freed(void)
 {
     bool is_any = false;
     pthread_mutex_lock(&monitor.mutex);
     PLAIT_EACH (plait_nvidia, engine, &monitor.engines) {
         is_any = is_any || (atomic_load(&engine->is_ending) && !atomic_load(&engine->has_ended) &&
-                            !plait_nvidia_has_graphs(engine));
+                            !atomic_load(&engine->awaits_graphs));
     }
     pthread_mutex_unlock(&monitor.mutex);
     return is_any;
 }
 
 /* An abort returns before NCCL has freed its communicator, as does a destroy while there are
- * graphs. That must not go on while NCCL and CUDA are torn down. */
+ * graphs. That must neither go on nor begin while NCCL and CUDA are torn down. */
 static void await_endings(void)
 {
+    pthread_mutex_lock(&monitor.mutex);
+    monitor.is_exiting = true;
+    pthread_mutex_unlock(&monitor.mutex);
     uint64_t until_ns = plait_now_ns() + EXIT_WAIT_NS;
     while (monitor.has_thread && is_any_being_freed() && plait_now_ns() < until_ns) {
         plait_sleep_ns(LOOK_NS);
     }
+}
+
+/* Handlers run from the latest back, and NCCL adds its own at the first use of each part. */
+void plait_nvidia_monitor_guard_exit(void)
+{
+    if (!atomic_exchange(&monitor.has_exit_handler, true) && atexit(await_endings) != 0) {
+        atomic_store(&monitor.has_exit_handler, false);
+    }
+}
+
+bool plait_nvidia_monitor_lets_free(plait_nvidia *engine)
+{
+    pthread_mutex_lock(&monitor.mutex);
+    bool lets = !monitor.is_exiting;
+    atomic_store(&engine->awaits_graphs, !lets);
+    pthread_mutex_unlock(&monitor.mutex);
+    return lets;
 }
 
 void plait_nvidia_monitor_adopt(plait_nvidia *engine)
@@ -211,10 +231,6 @@ void plait_nvidia_monitor_adopt(plait_nvidia *engine)
     pthread_mutex_lock(&monitor.mutex);
     engine->is_open = engine->comm != NULL;
     plait_list_append(&monitor.engines, &engine->link);
-    if (engine->is_open && !monitor.has_exit_handler) {
-        /* Later than NCCL's own handlers, so it runs before them. */
-        monitor.has_exit_handler = atexit(await_endings) == 0;
-    }
     pthread_mutex_unlock(&monitor.mutex);
     plait_doorbell_ring(&monitor.bell);
 }

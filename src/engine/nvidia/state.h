@@ -29,6 +29,7 @@ struct plait_nvidia {
     _Atomic uint64_t calling_since_ns; /* 0 while no thread is inside NCCL. */
     pthread_mutex_t ending;            /* Held to set the next, or to ask NCCL for its error. */
     atomic_bool is_ending;
+    atomic_bool awaits_graphs; /* The thread that ends it does, outside NCCL. */
     atomic_bool has_ended;
 
     /* The watch may be used by its hook and painter, by the monitor while `is_open`, by the
@@ -93,6 +94,12 @@ plait_status plait_nvidia_monitor_start(const plait_cuda_device *device,
                                         plait_nvidia_occupancy **occupancy);
 void plait_nvidia_monitor_adopt(plait_nvidia *engine);
 void plait_nvidia_monitor_alert(void); /* After a call has been enqueued or captured. */
+
+/* From now on an exit waits for communicators that NCCL is freeing. It takes no lock. */
+void plait_nvidia_monitor_guard_exit(void);
+
+/* Ends `awaits_graphs`, unless the process has begun to exit. */
+bool plait_nvidia_monitor_lets_free(plait_nvidia *engine);
 
 /* It leaves the watch alone from now on, and frees the engine once nothing needs that. */
 void plait_nvidia_monitor_retire(plait_nvidia *engine);

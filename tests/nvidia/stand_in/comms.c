@@ -96,8 +96,11 @@ static shared_state *meet(const ncclUniqueId *id, int rank, int size)
     return shared;
 }
 
+static atomic_bool is_torn_down;
+
 static void tear_down(void)
 {
+    is_torn_down = true;
     for (ncclComm_t comm = all_comms; comm != NULL && getpid() == owner; comm = comm->next) {
         insist(!comm->is_ending || comm->is_freed || comm->graphs > 0,
                "the process exits while a communicator is being freed");
@@ -146,6 +149,7 @@ void free_comm(ncclComm_t comm)
     while (comm->graphs > 0) {
         usleep(1000);
     }
+    insist(!is_torn_down, "a communicator is freed after the library is torn down");
     usleep(FREEING_US);
     insist(!atomic_exchange(&comm->is_freed, true), "a communicator is freed twice");
 }
