@@ -20,7 +20,9 @@ def generate_with_offloaded_weights(device: str, steps: int, is_tiny: bool) -> d
     config = transformers.GPT2Config(
         n_embd=64 if is_tiny else 1024, n_layer=2 if is_tiny else 24, n_head=16
     )
-    model = transformers.GPT2LMHeadModel(config).eval()
+    # Drawing the weights on the CPU would take far longer than a real job takes to load them.
+    with torch.device(device):
+        model = transformers.GPT2LMHeadModel(config).eval().cpu()
     accelerate.cpu_offload(model, execution_device=torch.device(device))
     tokens = torch.arange(16, device=device).unsqueeze(0)
     started = time.perf_counter()
