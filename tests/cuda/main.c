@@ -177,16 +177,19 @@ static void few(void **state)
     run_usual(2, (usual_plan){.calls = 40, .most_bytes = MIB});
 }
 
+static int count_lenders(rank_body *body)
+{
+    static const char *const settings[] = {"PLAIT_DEBUG=info", NULL};
+    const char *printed = job_run((job_spec){
+        .name = "loans", .body = body, .ranks = RANKS, .settings = settings, .may_print = true});
+    return count_occurrences(printed, "use its GPU buffers in place");
+}
+
 static void loans(void **state)
 {
     (void)state;
-    static const char *const settings[] = {"PLAIT_DEBUG=info", NULL};
-    const char *printed = job_run((job_spec){.name = "loans",
-                                             .body = own_buffers_come_to_be_used_in_place,
-                                             .ranks = RANKS,
-                                             .settings = settings,
-                                             .may_print = true});
-    assert_int_equal(count_occurrences(printed, "peers can use the GPU buffer"), RANKS);
+    assert_int_equal(count_lenders(own_buffers_come_to_be_used_in_place), RANKS);
+    assert_int_equal(count_lenders(no_buffer_is_lent_to_a_call_launched_before_its_mapping), 0);
 }
 
 /* In each case, rank 0 is kept waiting in one lane. */

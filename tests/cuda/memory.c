@@ -117,3 +117,27 @@ void own_buffers_come_to_be_used_in_place(test_rank *self)
     part(self, comm);
     batch_close(work);
 }
+
+/* The others have launched all calls when they hear of the buffer of rank 0. */
+void no_buffer_is_lent_to_a_call_launched_before_its_mapping(test_rank *self)
+{
+    batch *work = batch_open(self, true, ARENA_BYTES);
+    plait_comm *comm = join(self);
+    for (uint64_t seed = 0; seed < 3; seed++) {
+        call what = sum_of(60000, seed);
+        what.own_memory = self->rank == 0 ? EVERYWHERE : NOWHERE;
+        batch_stage(work, comm, what);
+    }
+    batch_upload(work);
+    if (self->rank == 0) {
+        rank_await_mark(self, 0, RANKS - 1);
+    }
+    for (int i = 0; i < work->count; i++) {
+        batch_issue(work, &work->calls[i], NULL);
+        sleep_ms(self->rank == 0 ? 100 : 0);
+    }
+    rank_add_to_mark(self, 0, self->rank != 0);
+    batch_finish(work);
+    part(self, comm);
+    batch_close(work);
+}

@@ -32,6 +32,15 @@ static plait_status map_loan(plait_cuda *engine, const plait_cuda_loan *loan, ui
     return PLAIT_OK;
 }
 
+/* After a mapping, and before the answer. */
+static void show_drafted(plait_cuda *engine)
+{
+    for (int lane = 0; lane < plait_cuda_lane_count(engine->size); lane++) {
+        atomic_store(&engine->desk->drafted_unmapped[lane],
+                     atomic_load(&engine->lanes[lane].drafted));
+    }
+}
+
 /* False if the owner did not answer. */
 static bool take(plait_cuda *engine, int owner, plait_cuda_loan *loan)
 {
@@ -45,6 +54,7 @@ static bool take(plait_cuda *engine, int owner, plait_cuda_loan *loan)
                   plait_cuda_team_rank(engine, engine->rank), plait_cuda_team_rank(engine, owner),
                   plait_last_error());
     }
+    show_drafted(engine);
     /* If it has been withdrawn meanwhile, there is a new notice. */
     uint64_t offered = PLAIT_CUDA_OFFERED;
     atomic_compare_exchange_strong(&loan->answers[engine->rank], &offered, answer);

@@ -1,5 +1,4 @@
 /* GPU buffers from plait_alloc(), and the owner's side of their loans. */
-#include "base/log.h"
 #include "engine/cuda/loans.h"
 
 #include <stdlib.h>
@@ -12,7 +11,6 @@ typedef struct offer {
     struct offer *next;
     plait_cuda *engine;
     plait_cuda_loan *loan;
-    bool was_lent;
 } offer;
 
 typedef struct own_buffer {
@@ -135,15 +133,7 @@ static bool find_locked(plait_cuda *engine, uint64_t address, size_t bytes, cons
         return false;
     }
     uint64_t start = buffer->region->address;
-    if (!read_answers(made, start, address - start, ranks, count, addresses)) {
-        return false;
-    }
-    if (!made->was_lent) {
-        made->was_lent = true;
-        plait_log(PLAIT_LOG_INFO, "rank %d: peers can use the GPU buffer at %p in place",
-                  plait_cuda_team_rank(engine, engine->rank), (void *)start);
-    }
-    return true;
+    return read_answers(made, start, address - start, ranks, count, addresses);
 }
 
 bool plait_cuda_loans_find(plait_cuda *engine, uint64_t address, size_t bytes, const int *ranks,

@@ -70,15 +70,6 @@ static unsigned write_tasks(plait_cuda_argument *argument, const plait_cuda_queu
     return strands;
 }
 
-static int lane_at_peers(const plait_cuda *engine, const plait_cuda_draft *draft)
-{
-    if (draft->lane == PLAIT_CUDA_COLLECTIVE_LANE) {
-        return draft->lane;
-    }
-    return draft->member == PLAIT_CUDA_SENDER ? plait_cuda_receive_lane(engine->rank)
-                                              : plait_cuda_send_lane(engine->rank);
-}
-
 /* Ranks that share a pool, and the lanes of each, start to look at different places in it. */
 static uint16_t pool_hint(const plait_cuda *engine, int lane)
 {
@@ -100,7 +91,7 @@ static plait_cuda_lane_orders describe_lane(const plait_cuda_queue *queue)
 {
     const plait_cuda *engine = queue->engine;
     const plait_cuda_draft *first = queue->drafts[0];
-    int peer_index = lane_at_peers(engine, first);
+    int peer_index = plait_cuda_lane_at_peers(first);
     plait_cuda_lane_geometry own = plait_cuda_geometry_of(&engine->geometry, queue->lane);
     return (plait_cuda_lane_orders){
         .own = engine->contact,

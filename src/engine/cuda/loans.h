@@ -1,7 +1,9 @@
 /* Buffers from plait_alloc() that peers in other contexts map, so as to use them in place.
  *
  * The first call on a buffer offers it on the owner's desk, and goes through scratch. Each peer's
- * steward maps the buffer and answers with its address. Once all have, calls lend it. */
+ * steward maps the buffer and answers with its address. Once all have, calls lend it: but not those
+ * that a peer has launched already, since CUDA does not promise a kernel memory that was mapped
+ * after its launch, and compute-sanitizer reports its use. */
 #ifndef PLAIT_ENGINE_CUDA_LOANS_H
 #define PLAIT_ENGINE_CUDA_LOANS_H
 

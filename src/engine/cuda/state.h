@@ -31,6 +31,9 @@ typedef struct plait_cuda_desk {
     atomic_bool
         closed[PLAIT_CUDA_MAX_RANKS]; /* That rank will not touch this one's memory again. */
     plait_cuda_loan loans[PLAIT_CUDA_MAX_LOANS];
+
+    /* What each lane had drafted when this rank last mapped a peer's buffer. */
+    _Atomic uint64_t drafted_unmapped[PLAIT_CUDA_MAX_LANES];
 } plait_cuda_desk;
 
 _Static_assert(sizeof(plait_cuda_desk) <= PLAIT_CUDA_DESK_BYTES, "a desk must fit its plot");
@@ -54,6 +57,7 @@ typedef struct plait_cuda_lane {
     pthread_mutex_t mutex;        /* Held from numbering a launch until it is on its stream. */
     _Atomic uint64_t launched;    /* The number of the latest launch outside a graph, or 0. */
     unsigned long long stream_id; /* Of that launch. */
+    _Atomic uint64_t drafted;     /* The count of its calls, captured ones too. */
     plait_cuda_wariness wariness;
     bool has_had_usher;
 
@@ -110,6 +114,7 @@ struct plait_cuda {
     bool is_open;
     bool has_left; /* It has let go of its peers' memory. */
 
+    atomic_bool has_lent;
     atomic_bool is_consulted; /* Somebody waits for the steward to fetch its journal. */
 
     bool is_asking; /* A copy to the desk may be under way. For whoever closes the engine. */

@@ -3,6 +3,7 @@
 #include "engine/cuda/task.h"
 
 #include "algo/select.h"
+#include "base/log.h"
 #include "engine/cuda/loans.h"
 
 /* A strand is worth its block if it has this much to stage. */
@@ -183,6 +184,30 @@ static bool list_members(const plait_cuda_draft *draft, int *ranks)
     return in_context;
 }
 
+int plait_cuda_lane_at_peers(const plait_cuda_draft *draft)
+{
+    if (draft->lane == PLAIT_CUDA_COLLECTIVE_LANE) {
+        return draft->lane;
+    }
+    int rank = draft->engine->rank;
+    return draft->member == PLAIT_CUDA_SENDER ? plait_cuda_receive_lane(rank)
+                                              : plait_cuda_send_lane(rank);
+}
+
+/* Whether each member launches this call after its mappings. Their answers have been read. */
+static bool follows_mappings(const plait_cuda_draft *draft, const int *ranks)
+{
+    int lane = plait_cuda_lane_at_peers(draft);
+    for (int member = 0; member < draft->members; member++) {
+        const plait_cuda_desk *desk = plait_cuda_desk_of(draft->engine, ranks[member]);
+        if (member != draft->member &&
+            draft->number <= atomic_load(&desk->drafted_unmapped[lane])) {
+            return false;
+        }
+    }
+    return true;
+}
+
 static bool lend_buffer(const plait_cuda_draft *draft, const int *ranks,
                         const plait_cuda_buffer *buffer, plait_cuda_annex *annex)
 {
@@ -191,8 +216,17 @@ static bool lend_buffer(const plait_cuda_draft *draft, const int *ranks,
     }
     annex->has_addresses =
         plait_cuda_loans_find(draft->engine, buffer->address, buffer->total_bytes, ranks,
-                              draft->members, annex->addresses);
+                              draft->members, annex->addresses) &&
+        follows_mappings(draft, ranks);
     return annex->has_addresses;
+}
+
+static void tell_of_first_loan(plait_cuda *engine)
+{
+    if (!atomic_load(&engine->has_lent) && !atomic_exchange(&engine->has_lent, true)) {
+        plait_log(PLAIT_LOG_INFO, "rank %d: peers now use its GPU buffers in place",
+                  plait_cuda_team_rank(engine, engine->rank));
+    }
 }
 
 /* Peers read the input, and write the output too if each of them reduces a slice. */
@@ -211,6 +245,9 @@ static bool lend(plait_cuda_draft *draft, bool in_place)
     bool lends = lend_buffer(draft, ranks, &task->input, &draft->input);
     if (plait_algorithm_slices(direct)) {
         lends &= lend_buffer(draft, ranks, &task->output, &draft->output);
+    }
+    if (lends) {
+        tell_of_first_loan(draft->engine);
     }
     return lends;
 }
@@ -242,6 +279,7 @@ void plait_cuda_draft_task(plait_cuda *engine, const plait_call *call, plait_cud
     } else {
         describe_collective(call, draft);
     }
+    draft->number = atomic_fetch_add(&engine->lanes[draft->lane].drafted, 1) + 1;
     choose_scratch(draft);
     draft->cell_bytes = draft->task.cell_bytes;
     bool sends = sends_anything(draft);

@@ -17,6 +17,7 @@ typedef struct plait_cuda_draft {
     void *stream;
     int lane;
     const plait_call *crossing; /* Set if it crosses islands; the fields below are then unused. */
+    uint64_t number;            /* Among the lane's calls. */
     int member;
     int members;
     uint32_t cell_bytes; /* What the members that send ask for. */
@@ -25,6 +26,9 @@ typedef struct plait_cuda_draft {
     plait_cuda_annex input;
     plait_cuda_annex output;
 } plait_cuda_draft;
+
+/* The draft's lane, as the other members number it. */
+int plait_cuda_lane_at_peers(const plait_cuda_draft *draft);
 
 /* The draft refers to the call's spans. */
 void plait_cuda_draft_task(plait_cuda *engine, const plait_call *call, plait_cuda_draft *draft);
