@@ -99,6 +99,12 @@ static bool parse_switch(span text, uint64_t *value)
     return known;
 }
 
+bool plait_switch_is_on(const char *text)
+{
+    uint64_t value = 0;
+    return parse_switch(trimmed(text, strlen(text)), &value) && value != 0;
+}
+
 /* Takes the digits at the start of `text`, at most ten so that nothing wraps; returns how many. */
 static size_t take_digits(span *text, uint64_t *value)
 {

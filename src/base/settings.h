@@ -205,6 +205,9 @@ const char *plait_setting_source(plait_setting setting);
 plait_status plait_setting_read(plait_setting setting, uint64_t *value);
 plait_status plait_settings_read(plait_settings *settings);
 
+/* Whether a switch with this text, as a user would write it, is on. */
+bool plait_switch_is_on(const char *text);
+
 /* Reads a text from the environment into `buffer`, and returns that. It is "" if unset. */
 #define PLAIT_SETTING_TEXT_BYTES 1024
 const char *plait_setting_text(plait_setting setting, char buffer[PLAIT_SETTING_TEXT_BYTES]);

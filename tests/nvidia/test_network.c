@@ -33,6 +33,8 @@ static void rdma_keeps_the_plugin_out_unless_it_is_off_or_the_user_asks(void **s
     assert_true(gets_plugin());
     write_file("ACCL_IB_QPS_LOAD_BALANCE=1\nNCCL_NET_PLUGIN=none\n");
     assert_true(gets_plugin());
+    write_file("ACCL_IB_QPS_LOAD_BALANCE=True\nNCCL_NET_PLUGIN=none\n");
+    assert_true(gets_plugin());
 }
 
 static void a_plugin_in_nccls_file_is_the_users(void **state)

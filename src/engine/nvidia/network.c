@@ -1,5 +1,6 @@
 #include "engine/nvidia/network.h"
 
+#include "base/settings.h"
 #include "engine/nvidia/search.h"
 
 #include <dirent.h>
@@ -55,6 +56,7 @@ static const char *read_variable(const char *name, char value[VALUE_BYTES])
     return value;
 }
 
+/* As NCCL reads its own. */
 static bool is_on(const char *name)
 {
     char value[VALUE_BYTES];
@@ -89,9 +91,10 @@ plait_nccl_surroundings plait_nccl_look_around(const char *cards)
 {
     char plugin[VALUE_BYTES];
     char network[VALUE_BYTES];
+    char balance[VALUE_BYTES];
     bool names_plugin = read_variable("NCCL_NET_PLUGIN", plugin)[0] != '\0';
     return (plait_nccl_surroundings){
-        .is_asked = is_on("ACCL_IB_QPS_LOAD_BALANCE"),
+        .is_asked = plait_switch_is_on(read_variable("ACCL_IB_QPS_LOAD_BALANCE", balance)),
         .names_ours = strcmp(plugin, "plait") == 0 || strcmp(basename(plugin), PLUGIN) == 0,
         .user_has_chosen = names_plugin || read_variable("NCCL_NET", network)[0] != '\0',
         .has_vendors_plugin = !names_plugin && has_vendors_plugin(),
