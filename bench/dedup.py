@@ -143,13 +143,14 @@ def repeats(bench: Bench) -> None:
 def no_repeats(bench: Bench) -> None:
     """--fix on uploads that never repeat, in us. The target is a mean under 10% longer"""
     sizes = [4 * KIB, 256 * KIB, 4 * MIB, 64 * MIB]
-    print_row("", "changed", "alone", "--fix", "longer")
+    print_row("", "changed", "alone", "--fix", "longer", "by the median")
     for kind, changed in (("fresh", "all"), ("sparse", "one word")):
         alone, fixed = bench.time_copies([[], bench.under("--fix")], kind, sizes)
         for size in sizes:
-            loss = fixed[size][1] / alone[size][1] - 1
+            usual, loss = (fixed[size][column] / alone[size][column] - 1 for column in (0, 1))
             times = microseconds(alone[size][1]), microseconds(fixed[size][1])
-            print_row(size_words(size), changed, *times, f"{loss:.1%}", bench.judge(loss < 0.1))
+            losses = f"{loss:.1%}", f"{usual:.1%}"
+            print_row(size_words(size), changed, *times, *losses, bench.judge(loss < 0.1))
 
 
 def offload(bench: Bench) -> None:
@@ -183,7 +184,7 @@ def main() -> int:
     parser.add_argument("parts", nargs="*", help=f"of {', '.join(PARTS)}; default: the last four")
     parser.add_argument("--build", type=Path, default=Path("build"))
     parser.add_argument("--rounds", type=int, default=9, help="a third of them for the jobs")
-    parser.add_argument("--tokens", type=int, default=96, help="how many GPT-2 generates")
+    parser.add_argument("--tokens", type=int, default=64, help="how many GPT-2 generates")
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - set(PARTS):
         parser.error(f"there is no part {unknown.pop()}")

@@ -11,6 +11,10 @@ import torch
 
 WARM_UP_STEPS = 5
 
+# The last is pinned too, and written by one thread as a DataLoader's batches are. The others are
+# written by OpenMP's threads, which then spin on all cores for some milliseconds.
+BATCH_KINDS = ("pageable", "pinned", "loader")
+
 
 def generate_with_offloaded_weights(device: str, steps: int, is_tiny: bool) -> dict[str, Any]:
     """GPT-2 medium under Accelerate's cpu_offload, which uploads every weight for every token."""
@@ -34,6 +38,13 @@ def generate_with_offloaded_weights(device: str, steps: int, is_tiny: bool) -> d
     return {"times": {"all tokens": time.perf_counter() - started}, "result": result}
 
 
+def rewrite(batch: torch.Tensor, on_all_cores: bool) -> None:
+    if on_all_cores:
+        batch.add_(0.001)
+    else:
+        batch.numpy()[...] += 0.001
+
+
 def train_resnet(device: str, steps: int, is_tiny: bool) -> dict[str, Any]:
     """ResNet-50 in bfloat16, on batches of 256 float32 images that differ in every step."""
     torchvision = importlib.import_module("torchvision")
@@ -42,11 +53,13 @@ def train_resnet(device: str, steps: int, is_tiny: bool) -> dict[str, Any]:
     model = torchvision.models.resnet50().to(device, memory_format=torch.channels_last)
     optimizer = torch.optim.SGD(model.parameters(), lr=0.01, momentum=0.9)
     images = torch.randn(2, 3, 32, 32) if is_tiny else torch.randn(256, 3, 224, 224)
-    sources = {"pageable": images, "pinned": images.pin_memory() if device == "cuda" else images}
+    sources = {name: images + index for index, name in enumerate(BATCH_KINDS)}
+    for name in BATCH_KINDS[1:] if device == "cuda" else ():
+        sources[name] = sources[name].pin_memory()
     times: dict[str, list[float]] = {name: [] for name in sources}
     for _ in range(WARM_UP_STEPS + steps):
         for name, batch in sources.items():
-            batch.add_(0.001)
+            rewrite(batch, on_all_cores=name != "loader")
             labels = torch.randint(1000, (len(batch),))
             started = time.perf_counter()
             on_gpu = batch.to(device, non_blocking=True)

@@ -26,7 +26,6 @@ LINES_SHOWN = 40
 LIBRARY = "nccl/lib/libnccl.so.2"
 VERSION, ON_PLAIT = "NCCL version 2.32", "-plait+"
 PLAIT, HELD, NCCL, REGISTERED = "Plait", "Plait held to NCCL's blocks", "NCCL", "NCCL registered"
-UNDIAGNOSED = "Plait without diagnosis"
 OTHERS = "all_gather,reduce_scatter,broadcast,reduce,alltoall,gather,scatter,sendrecv"
 
 ENVIRONMENT = {
@@ -89,14 +88,12 @@ class Stage:
         sharing = contenders.nccl_settings(self.ranks, self.where)
         return Command(words, ENVIRONMENT | sharing | library)
 
-    def on_both(self, words: list[str], **settings: str) -> Command:
+    def on_both(self, words: list[str]) -> Command:
         """The drop-in, with that NCCL as its engine."""
         library = str(self.options.peers / LIBRARY)
         engine = {"PLAIT_GPU_ENGINE": "nvidia", "PLAIT_NCCL_LIBRARY": library, "NCCL_DEBUG": "WARN"}
         sharing = contenders.nccl_settings(self.ranks, self.where)
-        return Command(
-            [self.plait, "exec", "--", *words], ENVIRONMENT | sharing | engine | settings
-        )
+        return Command([self.plait, "exec", "--", *words], ENVIRONMENT | sharing | engine)
 
     def nccl_test(self, name: str, calls: int = 20) -> list[str]:
         program = str(self.options.nccl_tests / f"{name}_perf")
@@ -129,14 +126,12 @@ def others(stage: Stage) -> Iterator[Contest]:
 
 
 def engine(stage: Stage) -> Iterator[Contest]:
-    """What Plait adds to NVIDIA's NCCL: on the stream, on the host, and in a graph."""
-    for name, flags in (("calls", []), ("host time", ["-C", "1"]), ("graphs", ["-G", "2"])):
+    """What Plait adds to NVIDIA's NCCL, on a stream and in a graph."""
+    for name, flags in (("calls", []), ("graphs", ["-G", "2"])):
         # Enough calls to show a microsecond, and too few to fill a stream's queue.
         words = [*stage.nccl_test("all_reduce", calls=200), *flags]
         contest = stage.contest(f"all_reduce_perf on NCCL, {name}", words, read_nccl_tests)
         contest.commands[PLAIT] = stage.on_both(words)
-        contest.commands[UNDIAGNOSED] = stage.on_both(words, PLAIT_DIAGNOSIS="0")
-        contest.pairs.append((UNDIAGNOSED, NCCL))
         yield replace(contest, shows_cost=True)
 
 
