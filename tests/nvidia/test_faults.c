@@ -2,6 +2,7 @@
 #include "cuda/sim/sim.h"
 #include "player.h"
 
+#include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -230,6 +231,59 @@ static void a_deadline_names_the_absent_rank_and_holds_the_stream(void **state)
     expect_one_verdict(spec, "plait: verdict absent: rank 2");
 }
 
+static void be_late_while_the_driver_holds_queries(test_rank *self)
+{
+    player rank = enter(self);
+    void (*hold_queries)(bool) = gpu_function("sim_hold_event_queries");
+    rank.options.timeout_ms = 300;
+    hold_queries(true);
+    if (self->rank != VICTIM) {
+        EXPECT_OK(self, sum(&rank, COUNT, PLAIT_FLOAT32));
+    }
+    EXPECT_ERROR(self, await_failure(&rank), PLAIT_ERR_TIMEOUT, "rank 2");
+    hold_queries(false);
+    abort_and_leave(&rank);
+}
+
+static void it_holds_when_the_streams_cannot_be_seen(void **state)
+{
+    (void)state;
+    job_spec spec = {.name = "unseen", .body = be_late_while_the_driver_holds_queries};
+    expect_one_verdict(spec, "plait: verdict absent: rank 2");
+}
+
+static void *abort_at_the_deadline(void *argument)
+{
+    player *rank = argument;
+    EXPECT_ERROR(rank->self, await_failure(rank), PLAIT_ERR_TIMEOUT, "rank 2");
+    rank_barrier(rank->self);
+    EXPECT_OK(rank->self, plait_comm_abort(rank->comm));
+    return NULL;
+}
+
+/* A real driver waits for all kernels before it frees memory. */
+static void be_late_while_the_others_free_memory(test_rank *self)
+{
+    player rank = enter(self);
+    void *unused = gpu_alloc(self, 64 * MIB);
+    rank.options.timeout_ms = 300;
+    pthread_t watchdog;
+    EXPECT(self, pthread_create(&watchdog, NULL, abort_at_the_deadline, &rank) == 0);
+    if (self->rank != VICTIM) {
+        EXPECT_OK(self, sum(&rank, COUNT, PLAIT_FLOAT32));
+    }
+    gpu_free(self, unused);
+    pthread_join(watchdog, NULL);
+    abort_and_leave(&rank);
+}
+
+static void a_watchdog_frees_a_thread_that_waits_in_the_driver(void **state)
+{
+    (void)state;
+    job_spec spec = {.name = "freeing", .body = be_late_while_the_others_free_memory};
+    expect_one_verdict(spec, "plait: verdict absent: rank 2");
+}
+
 /* The abort returns at once, and NCCL is then still to free its communicator. */
 static void abort_and_exit(test_rank *self)
 {
@@ -335,7 +389,9 @@ static void what_an_old_nccl_lacks_is_refused_and_harms_nothing(void **state)
 
 /* ---- What a call costs ---- */
 
-static void expect_driver_calls(player *rank, int calls, unsigned writes)
+#define STAND_INS_EVENTS 1
+
+static void expect_driver_calls(player *rank, int calls, unsigned marks)
 {
     sim_tally *(*own_tally)(void) = gpu_function("sim_own_tally");
     *own_tally() = (sim_tally){0};
@@ -344,7 +400,8 @@ static void expect_driver_calls(player *rank, int calls, unsigned writes)
         EXPECT_OK(rank->self, sum(rank, COUNT, PLAIT_FLOAT32));
     }
     EXPECT_OK(rank->self, plait_group_end(NULL));
-    EXPECT(rank->self, own_tally()->memory_batches == writes);
+    EXPECT(rank->self, own_tally()->event_records == marks + STAND_INS_EVENTS);
+    EXPECT(rank->self, own_tally()->memory_batches == 0);
     EXPECT(rank->self, own_tally()->capture_mode_exchanges == 0);
     /* The stand-in asks none. */
     EXPECT(rank->self, own_tally()->context_questions == 1);
@@ -353,9 +410,9 @@ static void expect_driver_calls(player *rank, int calls, unsigned writes)
 static void count_driver_calls(test_rank *self)
 {
     player rank = enter(self);
-    unsigned writes = *(const unsigned *)self->argument;
-    expect_driver_calls(&rank, 1, writes);
-    expect_driver_calls(&rank, 5, writes);
+    unsigned marks = *(const unsigned *)self->argument;
+    expect_driver_calls(&rank, 1, marks);
+    expect_driver_calls(&rank, 5, marks);
     EXPECT_OK(self, sum_and_wait(&rank, COUNT, PLAIT_FLOAT32));
     part(self, rank.comm);
 }
@@ -363,11 +420,11 @@ static void count_driver_calls(test_rank *self)
 static void a_group_enters_the_context_once_and_marks_its_stream_twice(void **state)
 {
     (void)state;
-    unsigned writes = 2;
+    unsigned marks = 2;
     job_spec spec = {.name = "cost",
                      .body = count_driver_calls,
-                     .argument = &writes,
-                     .argument_bytes = sizeof writes};
+                     .argument = &marks,
+                     .argument_bytes = sizeof marks};
     expect_one_verdict(spec, NULL);
 }
 
@@ -375,11 +432,11 @@ static void without_diagnosis_one_mark_does_and_a_kill_is_still_named(void **sta
 {
     (void)state;
     const char *settings[] = {"PLAIT_DIAGNOSIS=0", NULL};
-    unsigned writes = 1;
+    unsigned marks = 1;
     job_spec spec = {.name = "one mark",
                      .body = count_driver_calls,
-                     .argument = &writes,
-                     .argument_bytes = sizeof writes,
+                     .argument = &marks,
+                     .argument_bytes = sizeof marks,
                      .settings = settings};
     expect_one_verdict(spec, NULL);
     spec.body = be_killed;
@@ -395,6 +452,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(so_is_how_they_are_grouped),
         cmocka_unit_test(a_killed_rank_is_named),
         cmocka_unit_test(a_caller_that_waits_inside_nccl_for_it_gets_out),
+        cmocka_unit_test(a_watchdog_frees_a_thread_that_waits_in_the_driver),
         cmocka_unit_test(an_exit_waits_for_nccl_to_end_its_communicator),
     };
     const struct CMUnitTest on_the_stand_in[] = {
@@ -403,6 +461,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(a_rank_that_exits_from_a_ring_is_named),
         cmocka_unit_test(a_rank_that_has_left_fails_only_the_call_that_needs_it),
         cmocka_unit_test(a_deadline_names_the_absent_rank_and_holds_the_stream),
+        cmocka_unit_test(it_holds_when_the_streams_cannot_be_seen),
         cmocka_unit_test(nccl_frees_nothing_once_the_exit_has_begun),
         cmocka_unit_test(an_error_of_nccls_fails_the_communicator),
         cmocka_unit_test(it_does_not_hide_the_kill_that_caused_it),

@@ -10,6 +10,7 @@
 
 /* The first whose code has wait_for_previous_kernel(). */
 #define EARLY_START_ARCHITECTURE 90
+#define EARLY_START_CAPTURING_DRIVER 12030
 
 extern const char plait_cuda_fatbin[];
 
@@ -109,7 +110,10 @@ static plait_status load_kernels(plait_cuda_device *device)
     int architecture = 0;
     PLAIT_TRY(PLAIT_CU(cuFuncGetAttribute, &architecture, CU_FUNC_ATTRIBUTE_PTX_VERSION,
                        device->small_kernel));
+    int driver = 0;
+    PLAIT_TRY(PLAIT_CU(cuDriverGetVersion, &driver));
     device->starts_early = architecture >= EARLY_START_ARCHITECTURE;
+    device->starts_early_in_graphs = device->starts_early && driver >= EARLY_START_CAPTURING_DRIVER;
     return PLAIT_CU(cuStreamCreate, &device->stream, CU_STREAM_NON_BLOCKING);
 }
 

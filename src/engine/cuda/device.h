@@ -21,7 +21,8 @@ typedef struct plait_cuda_device {
     CUfunction event_kernel; /* These two are for the engine on NVIDIA's NCCL. */
     CUfunction fold_kernel;
     bool starts_early; /* The kernels wait for the one before them on the stream themselves. */
-    CUstream stream;   /* For set-up, and for asking how far kernels have come. */
+    bool starts_early_in_graphs;
+    CUstream stream; /* For set-up, and for asking how far kernels have come. */
 } plait_cuda_device;
 
 /* In the thread's context if that is on GPU `number`, else in the GPU's primary context. */

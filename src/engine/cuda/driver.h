@@ -19,8 +19,10 @@
     X(cuDeviceGetName)                   \
     X(cuDeviceGetUuid_v2)                \
     X(cuDevicePrimaryCtxRetain)          \
+    X(cuDriverGetVersion)                \
     X(cuEventCreate)                     \
     X(cuEventDestroy)                    \
+    X(cuEventQuery)                      \
     X(cuEventRecord)                     \
     X(cuFuncGetAttribute)                \
     X(cuGetErrorString)                  \

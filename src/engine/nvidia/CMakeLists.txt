@@ -1,8 +1,8 @@
 # Finding NVIDIA's library needs no CUDA, since PLAIT_DISABLE works in any build.
 set(sources library.c linkage.c network.c pairing.c search.c)
 if(PLAIT_CUDA_FOUND)
-    list(APPEND sources audit.c choice.c comm.c engine.c enqueue.c faults.c monitor.c pairs.c
-        slate.c sort.c ticket.c tracker.c translate.c)
+    list(APPEND sources audit.c beacons.c choice.c comm.c engine.c enqueue.c faults.c monitor.c
+        pairs.c slate.c sort.c ticket.c tracker.c translate.c)
 else()
     list(APPEND sources absent.c)
 endif()

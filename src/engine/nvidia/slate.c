@@ -51,7 +51,8 @@ static plait_status reach_from_gpu(plait_nvidia_slate *slate)
     PLAIT_TRY(PLAIT_CU(cuMemHostGetDevicePointer, &slate->marks_on_gpu, slate->marks, 0));
     PLAIT_TRY(PLAIT_CU(cuMemAlloc, &slate->page, PAGE_BYTES));
     PLAIT_TRY(PLAIT_CU(cuMemsetD8Async, slate->page, 0, PAGE_BYTES, stream));
-    return PLAIT_CU(cuStreamSynchronize, stream);
+    PLAIT_TRY(PLAIT_CU(cuStreamSynchronize, stream));
+    return plait_nvidia_beacons_make(slate->device, &slate->beacons);
 }
 
 static plait_status furnish(plait_nvidia_slate *slate)
@@ -105,14 +106,8 @@ static uint32_t mark_of(uint64_t number, plait_nvidia_stage stage)
 plait_status plait_nvidia_slate_mark(const plait_nvidia_slate *slate, CUstream stream,
                                      uint64_t number, plait_nvidia_stage stage)
 {
-    CUstreamBatchMemOpParams write = {
-        .writeValue = {
-            .operation = CU_STREAM_MEM_OP_WRITE_VALUE_32,
-            .address = slate->marks_on_gpu + number % PLAIT_NVIDIA_SLOTS * sizeof(uint32_t),
-            .value = mark_of(number, stage),
-            .flags = CU_STREAM_WRITE_VALUE_DEFAULT,
-        }};
-    return PLAIT_CU(cuStreamBatchMemOp, stream, 1, &write, 0);
+    uint32_t *slot = &slate->marks->slots[number % PLAIT_NVIDIA_SLOTS];
+    return plait_nvidia_beacons_place(slate->beacons, stream, slot, mark_of(number, stage));
 }
 
 plait_nvidia_stage plait_nvidia_slate_read(const plait_nvidia_slate *slate, uint64_t number)
@@ -137,7 +132,10 @@ plait_status plait_nvidia_slate_mark_replays(const plait_nvidia_slate *slate, CU
         .collectives = event.collectives,
         .tag = event.capture << 1 | (event.stage == PLAIT_NVIDIA_LEFT),
     };
-    CUlaunchConfig shape = {1, 1, 1, 1, 1, 1, .hStream = stream};
+    CUlaunchAttribute early = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+                               .value.programmaticStreamSerializationAllowed = 1};
+    CUlaunchConfig shape = {1, 1, 1, 1, 1, 1, .hStream = stream, .attrs = &early};
+    shape.numAttrs = slate->device->starts_early_in_graphs;
     void *arguments[] = {&order};
     return PLAIT_CU(cuLaunchKernelEx, &shape, slate->device->event_kernel, arguments, NULL);
 }

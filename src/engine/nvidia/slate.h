@@ -1,4 +1,4 @@
-/* Host memory on which an engine's streams mark how far they have come, so that reading it calls no
+/* Host memory that shows how far an engine's streams have come, so that reading it calls no
  * CUDA. A stream marks when it reaches a *batch*, the calls that it got at once, and when it
  * leaves.
  *
@@ -8,6 +8,7 @@
 
 #include "engine/cuda/device.h"
 #include "engine/cuda/nccl_orders.h"
+#include "engine/nvidia/beacons.h"
 
 /* How many batches may be unfinished. */
 #define PLAIT_NVIDIA_SLOTS 4096
@@ -21,14 +22,15 @@ typedef enum plait_nvidia_stage {
 } plait_nvidia_stage;
 
 typedef struct plait_nvidia_marks {
-    uint32_t slots[PLAIT_NVIDIA_SLOTS];
-    uint64_t events[PLAIT_NVIDIA_EVENTS];
+    uint32_t slots[PLAIT_NVIDIA_SLOTS];   /* Beacons write these, */
+    uint64_t events[PLAIT_NVIDIA_EVENTS]; /* and kernels in graphs these. */
 } plait_nvidia_marks;
 
 typedef struct plait_nvidia_slate {
     struct plait_nvidia_slate *next;
     const plait_cuda_device *device;
     plait_nvidia_marks *marks;
+    plait_nvidia_beacons *beacons;
     CUdeviceptr marks_on_gpu;
     CUdeviceptr page; /* On the GPU: the events' counts, and then the byte that a barrier sums. */
 

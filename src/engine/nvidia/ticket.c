@@ -1,4 +1,4 @@
-/* A ticket reads the marks of streams, so testing one calls no CUDA. */
+/* A ticket reads the marks of streams. */
 #include "engine/nvidia/state.h"
 
 #include <stdlib.h>
@@ -24,15 +24,35 @@ void plait_nvidia_ticket_add(plait_nvidia_ticket *ticket, plait_nvidia *engine, 
     ticket->stubs[ticket->count++] = (stub){engine, number};
 }
 
-/* NCCL may finish calls that differ, and the control thread is then about to say so. */
-static bool has_succeeded(const stub *batch)
+/* Of one that has not finished, `may_finish` tells whether it still can. */
+static bool is_seen_finished(const stub *batch, bool *may_finish)
 {
     plait_nvidia *engine = batch->engine;
     pthread_mutex_lock(&engine->mutex);
     plait_nvidia_tracker_look(&engine->tracker, plait_now_ns());
-    bool has_finished = engine->tracker.finished >= batch->number;
+    bool is_finished = engine->tracker.finished >= batch->number;
+    *may_finish = !engine->tracker.is_frozen;
     pthread_mutex_unlock(&engine->mutex);
-    if (!has_finished) {
+    return is_finished;
+}
+
+/* After a failure the driver is not asked, where another thread may be waiting for the call. */
+static bool has_finished(const stub *batch)
+{
+    bool may_finish = false;
+    bool is_finished = is_seen_finished(batch, &may_finish);
+    if (is_finished || !may_finish) {
+        return is_finished;
+    }
+    plait_nvidia_beacons_refresh(batch->engine->tracker.slate->beacons);
+    return is_seen_finished(batch, &may_finish);
+}
+
+/* NCCL may finish calls that differ, and the control thread is then about to say so. */
+static bool has_succeeded(const stub *batch)
+{
+    plait_nvidia *engine = batch->engine;
+    if (!has_finished(batch)) {
         return false;
     }
     pthread_mutex_lock(&engine->watching);

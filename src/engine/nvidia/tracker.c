@@ -113,7 +113,8 @@ static void follow_batches(plait_nvidia_tracker *tracker, uint64_t now_ns, bool 
     plait_nvidia_batch *first;
     while ((first = plait_list_first(&tracker->batches)) != NULL) {
         plait_nvidia_stage stage = plait_nvidia_slate_read(tracker->slate, first->number);
-        bool is_reached = stage == PLAIT_NVIDIA_REACHED || !tracker->sees_arrivals;
+        bool is_reached = stage == PLAIT_NVIDIA_REACHED || !tracker->sees_arrivals ||
+                          plait_nvidia_beacons_are_stale(now_ns);
         if (first->started_ns == 0 && (stage == PLAIT_NVIDIA_LEFT || (is_last && is_reached))) {
             start_batch(tracker, first, now_ns);
         }

@@ -49,7 +49,8 @@ typedef struct plait_nvidia_tracker {
     uint64_t finished;           /* The number of the last batch that has. */
     uint64_t idle_mark_ns; /* The GPU's idle time when the latest collective started; else 0. */
 
-    /* Streams mark each batch that they reach. Otherwise it counts as running once it is first. */
+    /* Streams mark each batch that they reach. Otherwise, and while the marks are stale, it counts
+     * as running once it is first: so its deadline holds, and no GPU is taken to have stalled. */
     bool sees_arrivals;
 
     /* Those of the island's other ranks. A kernel that one of them aborts lets this rank's go on

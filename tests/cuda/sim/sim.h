@@ -46,11 +46,15 @@ int sim_error(void);
 /* How often this thread has called some of the driver's functions. */
 typedef struct sim_tally {
     unsigned memory_batches;
+    unsigned event_records;
     unsigned capture_mode_exchanges;
     unsigned context_questions; /* cuCtxGetId() and cuCtxGetCurrent() */
 } sim_tally;
 
 __attribute__((visibility("default"))) sim_tally *sim_own_tally(void);
+
+/* As a driver may while another thread waits in it. */
+__attribute__((visibility("default"))) void sim_hold_event_queries(bool holds);
 
 bool sim_has_trapped(void);
 bool sim_is(const char *arrangement);

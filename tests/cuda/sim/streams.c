@@ -5,6 +5,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 struct CUevent_st {
     CUstream stream;
@@ -234,8 +235,30 @@ CUresult cuEventDestroy(CUevent hEvent)
 CUresult cuEventRecord(CUevent hEvent, CUstream hStream)
 {
     CUstream stream = sim_stream(hStream);
+    sim_own_tally()->event_records++;
     *hEvent = (struct CUevent_st){stream, position_of(stream), stream->capture};
     return health();
+}
+
+static atomic_bool holds_event_queries;
+
+void sim_hold_event_queries(bool holds)
+{
+    holds_event_queries = holds;
+}
+
+CUresult cuEventQuery(CUevent hEvent)
+{
+    while (holds_event_queries) {
+        usleep(1000);
+    }
+    if (hEvent->capture != NULL) {
+        return CUDA_ERROR_CAPTURED_EVENT;
+    }
+    /* In this order: after a trap a stream counts what it skips. */
+    bool is_passed = (int32_t)(hEvent->stream->finished - hEvent->position) >= 0;
+    CUresult result = health();
+    return result != CUDA_SUCCESS || is_passed ? result : CUDA_ERROR_NOT_READY;
 }
 
 CUresult cuStreamWaitEvent(CUstream hStream, CUevent hEvent, unsigned Flags)

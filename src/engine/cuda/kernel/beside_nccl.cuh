@@ -1,4 +1,4 @@
-/* The kernels that run beside NCCL's. Neither waits for anything. */
+/* The kernels that run beside NCCL's. Neither waits for a peer. */
 #pragma once
 
 #include "engine/cuda/kernel/machine.cuh"
@@ -8,6 +8,8 @@
 /* A graph repeats the values that it writes, so it takes a kernel to count. */
 KERNEL(1, 1) void plait_note_event(KERNEL_ARGUMENT plait_nvidia_event_order order)
 {
+    wait_for_previous_kernel();
+    let_next_kernel_start();
     uint64_t step = (uint64_t)order.collectives << 32 | 1;
     uint64_t counts = atomic_add(order.counts, step) + step;
     uint64_t event = plait_low_bits(counts, PLAIT_NVIDIA_NUMBER_BITS);
