@@ -216,6 +216,11 @@ static plait_status fail_engines(const agenda *work, plait_status status)
 /* Once a kernel has faulted, the driver refuses every stream. That is no fault of the argument. */
 static plait_status refuse(const agenda *work, plait_status status)
 {
+    for (size_t i = 0; i < work->draft_count; i++) {
+        if (work->drafts[i].crossing == NULL) {
+            plait_cuda_withdraw_draft(&work->drafts[i]);
+        }
+    }
     for (size_t i = 0; i < work->batch_count; i++) {
         if (plait_cuda_device_health(work->batches[i].device) != PLAIT_OK) {
             return fail_engines(work, PLAIT_ERR_CUDA);

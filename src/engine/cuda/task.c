@@ -291,3 +291,8 @@ void plait_cuda_draft_task(plait_cuda *engine, const plait_call *call, plait_cud
         draft->task.lends = sends ? lend(draft, call->in_place) : expects_loans(draft);
     }
 }
+
+void plait_cuda_withdraw_draft(const plait_cuda_draft *draft)
+{
+    atomic_fetch_sub(&draft->engine->lanes[draft->lane].drafted, 1);
+}

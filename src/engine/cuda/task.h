@@ -33,4 +33,7 @@ int plait_cuda_lane_at_peers(const plait_cuda_draft *draft);
 /* The draft refers to the call's spans. */
 void plait_cuda_draft_task(plait_cuda *engine, const plait_call *call, plait_cuda_draft *draft);
 
+/* For a call that is refused, so that the ranks' counts stay alike. */
+void plait_cuda_withdraw_draft(const plait_cuda_draft *draft);
+
 #endif
