@@ -34,6 +34,8 @@ target_include_directories(nvidia_client PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(nvidia_client PRIVATE plait_nccl simulated_cuda)
 
 plait_add_test(test_nvidia_tracker SOURCES test_tracker.c USES plait_engine_nvidia)
+target_link_options(test_nvidia_tracker PRIVATE
+    LINKER:--wrap=plait_nvidia_beacons_next_look,--wrap=plait_nvidia_beacons_owe_look)
 
 add_library(nvidia_player STATIC ../cuda/common.c player.c)
 target_link_libraries(nvidia_player PUBLIC plait_test_support)

@@ -332,6 +332,54 @@ static void nccl_frees_nothing_once_the_exit_has_begun(void **state)
         .name = "last graph", .body = exit_with_a_graph, .ranks = RANKS, .may_print = true});
 }
 
+static player leaving;
+
+static void destroy_last(void)
+{
+    EXPECT_OK(&exiting, plait_comm_destroy(leaving.comm));
+}
+
+/* The handler is older than Plait's, as a static object's destructor is, and so runs after them. */
+static void destroy_during_the_exit(test_rank *self)
+{
+    gpu_attach(self);
+    exiting = *self;
+    atexit(destroy_last);
+    leaving = enter(self);
+    sleep_ms(self->rank == VICTIM ? 100 : 0);
+    EXPECT_OK(self, sum(&leaving, COUNT, PLAIT_FLOAT32));
+}
+
+static void calls_still_end_during_the_exit(void **state)
+{
+    (void)state;
+    expect_one_verdict((job_spec){.name = "late destroy", .body = destroy_during_the_exit}, NULL);
+}
+
+static void abort_after_a_finished_call(test_rank *self)
+{
+    player rank = enter(self);
+    plait_request *request = NULL;
+    rank.options.request = self->rank == VICTIM ? &request : NULL;
+    EXPECT_OK(self, sum(&rank, COUNT, PLAIT_FLOAT32));
+    if (self->rank == VICTIM) {
+        EXPECT(self, gpu_stream_wait(rank.options.stream) == 0);
+        EXPECT_OK(self, plait_comm_abort(rank.comm));
+        EXPECT_OK(self, plait_wait(request));
+    }
+    EXPECT(self, await_failure(&rank) == PLAIT_ERR_ABORTED);
+    abort_and_leave(&rank);
+}
+
+static void an_abort_does_not_fail_a_call_that_has_finished(void **state)
+{
+    (void)state;
+    job_run((job_spec){.name = "finished",
+                       .body = abort_after_a_finished_call,
+                       .ranks = RANKS,
+                       .may_print = true});
+}
+
 /* ---- NCCL's own errors ---- */
 
 static void meet_nccls_error(test_rank *self)
@@ -454,6 +502,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(a_caller_that_waits_inside_nccl_for_it_gets_out),
         cmocka_unit_test(a_watchdog_frees_a_thread_that_waits_in_the_driver),
         cmocka_unit_test(an_exit_waits_for_nccl_to_end_its_communicator),
+        cmocka_unit_test(an_abort_does_not_fail_a_call_that_has_finished),
     };
     const struct CMUnitTest on_the_stand_in[] = {
         cmocka_unit_test(one_wrong_type_among_thousands_of_calls_is_named),
@@ -463,6 +512,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(a_deadline_names_the_absent_rank_and_holds_the_stream),
         cmocka_unit_test(it_holds_when_the_streams_cannot_be_seen),
         cmocka_unit_test(nccl_frees_nothing_once_the_exit_has_begun),
+        cmocka_unit_test(calls_still_end_during_the_exit),
         cmocka_unit_test(an_error_of_nccls_fails_the_communicator),
         cmocka_unit_test(it_does_not_hide_the_kill_that_caused_it),
         cmocka_unit_test(what_an_old_nccl_lacks_is_refused_and_harms_nothing),

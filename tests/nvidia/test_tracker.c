@@ -15,7 +15,20 @@ static struct {
     plait_nvidia_tracker tracker;
     uint64_t events;
     uint64_t reached;
+    bool awaits_lookout;
 } bench;
+
+uint64_t __wrap_plait_nvidia_beacons_next_look(const plait_nvidia_beacons *beacons)
+{
+    (void)beacons;
+    return 1;
+}
+
+bool __wrap_plait_nvidia_beacons_owe_look(const plait_nvidia_beacons *beacons, uint64_t look)
+{
+    (void)beacons, (void)look;
+    return bench.awaits_lookout;
+}
 
 /* The counts start just short of where they wrap. */
 static int set_up(void **state)
@@ -103,6 +116,20 @@ static void a_call_that_runs_after_replays_has_the_last_number(void **state)
     assert_int_equal(running_number(), 11);
 }
 
+static void so_has_a_replay_that_is_seen_before_the_end_of_an_earlier_call(void **state)
+{
+    (void)state;
+    plait_nvidia_capture *capture = plait_nvidia_tracker_capture(&bench.tracker, two_sums, 1);
+    uint64_t earlier = plait_nvidia_tracker_add(&bench.tracker, two_sums, 2, 2);
+    note_event(capture, PLAIT_NVIDIA_REACHED);
+    bench.awaits_lookout = true;
+    assert_counts(0, 0);
+    mark(earlier, PLAIT_NVIDIA_LEFT);
+    bench.awaits_lookout = false;
+    assert_counts(3, 2);
+    assert_int_equal(running_number(), 3);
+}
+
 static void replays_that_overflow_the_ring_still_count(void **state)
 {
     (void)state;
@@ -159,6 +186,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(a_batch_on_a_free_stream_waits_for_one_on_a_stalled_stream),
         TEST(a_call_that_runs_after_replays_has_the_last_number),
+        TEST(so_has_a_replay_that_is_seen_before_the_end_of_an_earlier_call),
         TEST(replays_that_overflow_the_ring_still_count),
         TEST(the_last_replays_of_a_graph_that_is_gone_count),
         TEST(an_aborted_call_never_counts_as_done),

@@ -35,6 +35,7 @@ struct plait_nvidia_beacons {
     beacon *spare;
 
     pthread_mutex_t looking; /* Only its holder takes beacons off. */
+    _Atomic uint64_t looks;  /* Counts their starts and their ends. */
     atomic_bool is_lost;     /* With its context. */
 };
 
@@ -76,8 +77,8 @@ static const beacon *skip(const beacon *point, size_t count)
     return point;
 }
 
-/* How many of them lie on the first one's stream, in a row. That handle names one in each thread.
- */
+/* How many of them lie on the first one's stream, in a row. The handle of a thread's own stream
+ * does not say which thread's. */
 static size_t count_on_one_stream(const beacon *first, size_t count)
 {
     size_t run = 1;
@@ -142,13 +143,15 @@ static void look(plait_nvidia_beacons *series)
         series->is_lost = true;
         return;
     }
+    series->looks++;
     look_entered(series);
+    series->looks++;
     plait_cuda_leave(&visit);
 }
 
 static bool needs_looks(const plait_nvidia_beacons *series)
 {
-    return series->count > 0 && !series->is_lost && !lookout.is_dismissed;
+    return series->count > 0 && !series->is_lost;
 }
 
 void plait_nvidia_beacons_refresh(plait_nvidia_beacons *beacons)
@@ -171,7 +174,7 @@ static bool make_round(uint64_t now_ns)
     bool is_busy = false;
     lookout.looking_since_ns = now_ns;
     for (plait_nvidia_beacons *series = lookout.first; series != NULL; series = series->next) {
-        if (needs_looks(series)) {
+        if (needs_looks(series) && !lookout.is_dismissed) {
             is_busy = true;
             pthread_mutex_lock(&series->looking);
             look(series);
@@ -204,6 +207,37 @@ bool plait_nvidia_beacons_are_stale(uint64_t now_ns)
     return since_ns != 0 && now_ns >= since_ns + STALE_NS;
 }
 
+bool plait_nvidia_beacons_are_lost(const plait_nvidia_beacons *beacons)
+{
+    return beacons->is_lost;
+}
+
+uint64_t plait_nvidia_beacons_next_look(const plait_nvidia_beacons *beacons)
+{
+    uint64_t looks = beacons->looks;
+    return looks + looks % 2 + 2;
+}
+
+bool plait_nvidia_beacons_owe_look(const plait_nvidia_beacons *beacons, uint64_t look)
+{
+    return beacons->looks < look && needs_looks(beacons) && !lookout.is_dismissed &&
+           !plait_nvidia_beacons_are_stale(plait_now_ns());
+}
+
+void plait_nvidia_beacons_catch_up(plait_nvidia_beacons *beacons)
+{
+    if (lookout.is_dismissed) {
+        plait_nvidia_beacons_refresh(beacons);
+        return;
+    }
+    uint64_t look = plait_nvidia_beacons_next_look(beacons);
+    uint64_t until_ns = plait_now_ns() + TURN_NS;
+    uint64_t nap_ns = PLAIT_FIRST_NAP_NS;
+    while (plait_nvidia_beacons_owe_look(beacons, look) && plait_now_ns() < until_ns) {
+        plait_nap(&nap_ns);
+    }
+}
+
 /* It must be out of the driver when that is torn down. */
 static void dismiss(void)
 {
@@ -211,6 +245,11 @@ static void dismiss(void)
     while (lookout.looking_since_ns != 0 && !plait_nvidia_beacons_are_stale(plait_now_ns())) {
         plait_sleep_ns(LOOK_NS);
     }
+}
+
+bool plait_nvidia_lookout_is_dismissed(void)
+{
+    return lookout.is_dismissed;
 }
 
 static plait_status add_series(plait_nvidia_beacons *series)

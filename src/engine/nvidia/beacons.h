@@ -23,6 +23,22 @@ plait_status plait_nvidia_beacons_place(plait_nvidia_beacons *beacons, CUstream 
 /* Writes now what the lookout would write within a millisecond. It calls CUDA. */
 void plait_nvidia_beacons_refresh(plait_nvidia_beacons *beacons);
 
+/* Waits for the lookout to do so instead, for 10 ms at most. Only during an exit, when that thread
+ * has stopped, does it call CUDA. */
+void plait_nvidia_beacons_catch_up(plait_nvidia_beacons *beacons);
+
+/* Names the first look that starts after now. */
+uint64_t plait_nvidia_beacons_next_look(const plait_nvidia_beacons *beacons);
+
+/* Whether that look is still to come, and may change a word. */
+bool plait_nvidia_beacons_owe_look(const plait_nvidia_beacons *beacons, uint64_t look);
+
+/* Their context is gone, so no word will change again. */
+bool plait_nvidia_beacons_are_lost(const plait_nvidia_beacons *beacons);
+
+/* Whether the process is so far into its exit that the lookout has stopped. */
+bool plait_nvidia_lookout_is_dismissed(void);
+
 /* Whether the words are out of date, since the driver has long kept the lookout waiting. */
 bool plait_nvidia_beacons_are_stale(uint64_t now_ns);
 

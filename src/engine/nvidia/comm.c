@@ -201,10 +201,13 @@ static void abort_entered(plait_nvidia *engine)
     plait_nccl.ncclGroupEnd();
 }
 
+/* NCCL's exit handlers are younger than the lookout's, and so have run by then. */
 static void destroy_entered(plait_nvidia *engine)
 {
-    await_graphs(engine);
-    plait_nccl.ncclCommDestroy(engine->comm);
+    if (!plait_nvidia_lookout_is_dismissed()) {
+        await_graphs(engine);
+        plait_nccl.ncclCommDestroy(engine->comm);
+    }
 }
 
 static void end_with(plait_nvidia *engine, void (*end)(plait_nvidia *))

@@ -118,13 +118,6 @@ void *plait_nvidia_handle(const plait_nvidia *engine)
     return atomic_load(&engine->is_ending) ? NULL : engine->comm;
 }
 
-void plait_nvidia_examine(plait_nvidia *engine)
-{
-    if (!plait_nvidia_has_failed(engine)) {
-        plait_cuda_steward_examine(engine->steward);
-    }
-}
-
 bool plait_nvidia_is_quiet(plait_nvidia *engine)
 {
     pthread_mutex_lock(&engine->mutex);
@@ -134,11 +127,28 @@ bool plait_nvidia_is_quiet(plait_nvidia *engine)
     return quiet;
 }
 
+/* Brings the record up to date, and tells whether its streams have nothing more to show. */
+static bool has_settled(plait_nvidia *engine)
+{
+    plait_nvidia_beacons *beacons = engine->tracker.slate->beacons;
+    plait_nvidia_beacons_catch_up(beacons);
+    return plait_nvidia_is_quiet(engine) || plait_nvidia_beacons_are_lost(beacons);
+}
+
+void plait_nvidia_examine(plait_nvidia *engine)
+{
+    if (!plait_nvidia_has_failed(engine)) {
+        /* A call that the program has seen to finish must not fail by the abort that may follow. */
+        (void)has_settled(engine);
+        plait_cuda_steward_examine(engine->steward);
+    }
+}
+
 void plait_nvidia_drain(plait_nvidia *engine)
 {
     uint64_t nap_ns = PLAIT_FIRST_NAP_NS;
     while (!plait_nvidia_has_failed(engine) &&
-           (!plait_nvidia_is_quiet(engine) || plait_nvidia_is_about_to_fail(engine))) {
+           (!has_settled(engine) || plait_nvidia_is_about_to_fail(engine))) {
         plait_nap(&nap_ns);
     }
     plait_nvidia_examine(engine);
@@ -196,12 +206,13 @@ void plait_nvidia_wind_down(plait_nvidia *engine)
     const plait_cuda_vitals *vitals = plait_cuda_steward_vitals(engine->steward);
     uint64_t nap_ns = PLAIT_FIRST_NAP_NS;
     uint64_t since_ns = plait_now_ns();
-    while (!plait_nvidia_is_quiet(engine) && !plait_cuda_has_faulted(vitals) &&
+    while (!has_settled(engine) && !plait_cuda_has_faulted(vitals) &&
            plait_now_ns() < since_ns + WIND_DOWN_NS) {
         plait_nap(&nap_ns);
     }
     bool can_end = plait_nvidia_is_quiet(engine) && !plait_nvidia_has_graphs(engine);
-    while (can_end && !atomic_load(&engine->has_ended) && plait_now_ns() < since_ns + ENDING_NS) {
+    while (can_end && !atomic_load(&engine->has_ended) &&
+           !plait_nvidia_monitor_holds_back(engine) && plait_now_ns() < since_ns + ENDING_NS) {
         plait_nap(&nap_ns);
     }
 }

@@ -13,7 +13,7 @@ typedef struct running_batch {
 } running_batch;
 
 /* It is not known which of a batch's transfers are done, so a transfer blames a rank only if that
- * still owed a message, or if the batch has no other to wait for. */
+ * still owed a message, or if the batch is known to be running and has no other to wait for. */
 static int find_deserter(const plait_nvidia *engine, const plait_nvidia_batch *batch)
 {
     int deserter = -1;
@@ -31,7 +31,7 @@ static int find_deserter(const plait_nvidia *engine, const plait_nvidia_batch *b
             may_await_another = true;
         }
     }
-    return may_await_another ? -1 : deserter;
+    return may_await_another || plait_nvidia_beacons_are_stale(plait_now_ns()) ? -1 : deserter;
 }
 
 /* The mutex is held. False if nothing is running. */

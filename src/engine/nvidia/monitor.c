@@ -226,6 +226,14 @@ bool plait_nvidia_monitor_lets_free(plait_nvidia *engine)
     return lets;
 }
 
+bool plait_nvidia_monitor_holds_back(const plait_nvidia *engine)
+{
+    pthread_mutex_lock(&monitor.mutex);
+    bool holds_back = monitor.is_exiting && atomic_load(&engine->awaits_graphs);
+    pthread_mutex_unlock(&monitor.mutex);
+    return holds_back;
+}
+
 void plait_nvidia_monitor_adopt(plait_nvidia *engine)
 {
     pthread_mutex_lock(&monitor.mutex);

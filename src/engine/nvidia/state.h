@@ -101,6 +101,9 @@ void plait_nvidia_monitor_guard_exit(void);
 /* Ends `awaits_graphs`, unless the process has begun to exit. */
 bool plait_nvidia_monitor_lets_free(plait_nvidia *engine);
 
+/* Whether that exit keeps NCCL's communicator from ever being freed. */
+bool plait_nvidia_monitor_holds_back(const plait_nvidia *engine);
+
 /* It leaves the watch alone from now on, and frees the engine once nothing needs that. */
 void plait_nvidia_monitor_retire(plait_nvidia *engine);
 

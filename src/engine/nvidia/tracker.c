@@ -234,6 +234,22 @@ static void follow_event(plait_nvidia_tracker *tracker, plait_nvidia_event event
 
 /* ---- Both ---- */
 
+static void follow_held_event(plait_nvidia_tracker *tracker, uint64_t now_ns)
+{
+    if (tracker->held_until_look != 0) {
+        tracker->held_until_look = 0;
+        follow_batches(tracker, now_ns, false);
+        follow_event(tracker, tracker->held, now_ns);
+    }
+}
+
+/* A graph's kernels write their events at once, whereas a batch's mark waits for the lookout. */
+static bool may_overtake_a_batch(const plait_nvidia_tracker *tracker)
+{
+    return tracker->held_until_look != 0 && tracker->held.stage == PLAIT_NVIDIA_REACHED &&
+           plait_nvidia_beacons_owe_look(tracker->slate->beacons, tracker->held_until_look);
+}
+
 /* Which of the two kinds came first since the last look is not known. But whatever still runs came
  * last, and has to get the last number. */
 void plait_nvidia_tracker_look(plait_nvidia_tracker *tracker, uint64_t now_ns)
@@ -243,8 +259,12 @@ void plait_nvidia_tracker_look(plait_nvidia_tracker *tracker, uint64_t now_ns)
     }
     plait_nvidia_event event;
     while (tracker->capture_count > 0 && plait_nvidia_slate_next_event(tracker->slate, &event)) {
-        follow_batches(tracker, now_ns, false);
-        follow_event(tracker, event, now_ns);
+        follow_held_event(tracker, now_ns);
+        tracker->held = event;
+        tracker->held_until_look = plait_nvidia_beacons_next_look(tracker->slate->beacons);
+    }
+    if (!may_overtake_a_batch(tracker)) {
+        follow_held_event(tracker, now_ns);
     }
     follow_batches(tracker, now_ns, true);
 }
@@ -270,6 +290,7 @@ void plait_nvidia_tracker_freeze(plait_nvidia_tracker *tracker, uint64_t now_ns)
         return;
     }
     plait_nvidia_tracker_look(tracker, now_ns);
+    follow_held_event(tracker, now_ns);
     tracker->is_frozen = true;
     tracker->frozen_ns = now_ns;
     const plait_nvidia_batch *first = plait_list_first(&tracker->batches);

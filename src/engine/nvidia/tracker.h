@@ -62,6 +62,10 @@ typedef struct plait_nvidia_tracker {
     bool is_frozen;
     uint64_t frozen_ns;
 
+    /* The latest event of a replay, while a batch before it may have ended without a mark yet. */
+    plait_nvidia_event held;
+    uint64_t held_until_look; /* Of the beacons; 0 if none is held. */
+
     size_t capture_room;
     size_t capture_count;
     plait_nvidia_capture **captures; /* By number; null where free. */
