@@ -28,15 +28,22 @@ def die_if(is_victim, rank):
 
 def gradient(model, rank):
     model.zero_grad()
-    model(torch.full((1, 1), float(rank))).sum().backward()
-    return model.module.weight.grad.item()
+    weight = model.module.weight
+    model(torch.full_like(weight, rank)).sum().backward()
+    dist.barrier()  # On a GPU, it is this that raises.
+    return weight.grad.item()
 
 
 @pytest.mark.parametrize("hosts", [None, separate_hosts])
-def test_the_survivors_of_a_kill_go_on_with_ddp(hosts):
+@pytest.mark.parametrize(
+    "device", ["cpu", pytest.param("cuda", marks=[pytest.mark.gpu, pytest.mark.fatal])]
+)
+def test_the_survivors_of_a_kill_go_on_with_ddp(hosts, device):
     def run(rank):
-        layer = torch.nn.Linear(1, 1, bias=False)
+        layer = torch.nn.Linear(1, 1, bias=False, device=device)
         model = DistributedDataParallel(layer)
+        # DDP arranges its buckets anew in the second pass.
+        assert [gradient(model, rank) for _ in range(2)] == pytest.approx([1.5, 1.5])
         die_if(rank == 0, rank)
         with pytest.raises(RuntimeError, match="verdict dead: rank 0"):
             gradient(model, rank)
