@@ -51,7 +51,8 @@ static const plait_loops *vector_loops(plait_simd simd)
     return simd == PLAIT_SIMD_AVX2 && runs_avx2() ? &plait_loops_avx2 : NULL;
 }
 
-/* Zen 5 is the first of AMD's on which it is quick at any alignment. Intel's are not measured. */
+/* Zen 5 is the first of AMD's on which it is quick at any alignment. A Xeon's is slower than the
+ * loops at these sizes. */
 bool plait_string_copy_is_quicker(const plait_loops *loops)
 {
     const unsigned zen_5_extended_family = 0xb;
