@@ -238,7 +238,7 @@ static void be_late_while_the_driver_holds_queries(test_rank *self)
     rank.options.timeout_ms = 300;
     hold_queries(true);
     if (self->rank != VICTIM) {
-        EXPECT_OK(self, sum(&rank, COUNT, PLAIT_FLOAT32));
+        EXPECT_ERROR(self, sum_and_wait(&rank, COUNT, PLAIT_FLOAT32), PLAIT_ERR_TIMEOUT, "rank 2");
     }
     EXPECT_ERROR(self, await_failure(&rank), PLAIT_ERR_TIMEOUT, "rank 2");
     hold_queries(false);
@@ -354,6 +354,27 @@ static void calls_still_end_during_the_exit(void **state)
 {
     (void)state;
     expect_one_verdict((job_spec){.name = "late destroy", .body = destroy_during_the_exit}, NULL);
+}
+
+static void abort_last(void)
+{
+    EXPECT_OK(&exiting, plait_comm_abort(leaving.comm));
+    (void)plait_comm_destroy(leaving.comm);
+}
+
+static void abort_during_the_exit(test_rank *self)
+{
+    gpu_attach(self);
+    exiting = *self;
+    atexit(abort_last);
+    leaving = enter(self);
+}
+
+static void an_abort_that_late_frees_nothing(void **state)
+{
+    (void)state;
+    job_run((job_spec){
+        .name = "late abort", .body = abort_during_the_exit, .ranks = RANKS, .may_print = true});
 }
 
 static void abort_after_a_finished_call(test_rank *self)
@@ -513,6 +534,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(it_holds_when_the_streams_cannot_be_seen),
         cmocka_unit_test(nccl_frees_nothing_once_the_exit_has_begun),
         cmocka_unit_test(calls_still_end_during_the_exit),
+        cmocka_unit_test(an_abort_that_late_frees_nothing),
         cmocka_unit_test(an_error_of_nccls_fails_the_communicator),
         cmocka_unit_test(it_does_not_hide_the_kill_that_caused_it),
         cmocka_unit_test(what_an_old_nccl_lacks_is_refused_and_harms_nothing),

@@ -12,7 +12,7 @@ static plait_cuda_lane *lane_of(const plait_cuda_queue *queue)
     return &queue->engine->lanes[queue->lane];
 }
 
-plait_status plait_cuda_examine_capture(CUstream stream, plait_cuda_target *target)
+static plait_status examine_capture(CUstream stream, plait_cuda_target *target)
 {
     *target = (plait_cuda_target){.stream = stream};
     CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
@@ -28,7 +28,7 @@ plait_status plait_cuda_examine_capture(CUstream stream, plait_cuda_target *targ
 
 plait_status plait_cuda_examine_stream(CUstream stream, plait_cuda_target *target)
 {
-    PLAIT_TRY(plait_cuda_examine_capture(stream, target));
+    PLAIT_TRY(examine_capture(stream, target));
     if (target->captures) {
         return PLAIT_OK;
     }

@@ -15,9 +15,6 @@ typedef struct plait_cuda_target {
 /* All of these need the device to have been entered. */
 plait_status plait_cuda_examine_stream(CUstream stream, plait_cuda_target *target);
 
-/* The same, but for `stream_id`. */
-plait_status plait_cuda_examine_capture(CUstream stream, plait_cuda_target *target);
-
 /* The queues are on one device, in the order of their lanes' addresses, and their first calls fit
  * in one launch. Empties them, and leaves in each the number of its last launch. `porters`, unless
  * null, run beside the first. */

@@ -5,6 +5,7 @@
 #include "base/system.h"
 
 #include <pthread.h>
+#include <sched.h>
 #include <stdlib.h>
 
 #define LOOK_NS PLAIT_MS
@@ -12,13 +13,10 @@
 #define DOZE_NS (3600 * PLAIT_SECOND)
 #define STALE_NS PLAIT_SECOND
 
-/* Whoever looks for longer is held up in the driver. */
-#define TURN_NS (10 * PLAIT_MS)
-
 typedef struct beacon {
     struct beacon *next;
     CUevent event;
-    CUstream stream;
+    unsigned long long stream_id;
     uint32_t *word;
     uint32_t value;
 } beacon;
@@ -77,13 +75,12 @@ static const beacon *skip(const beacon *point, size_t count)
     return point;
 }
 
-/* How many of them lie on the first one's stream, in a row. The handle of a thread's own stream
- * does not say which thread's. */
+/* How many of them lie on the first one's stream, in a row. */
 static size_t count_on_one_stream(const beacon *first, size_t count)
 {
     size_t run = 1;
     for (const beacon *point = first; run < count; point = point->next, run++) {
-        if (point->next->stream != first->stream || first->stream == CU_STREAM_PER_THREAD) {
+        if (point->next->stream_id != first->stream_id) {
             break;
         }
     }
@@ -154,15 +151,11 @@ static bool needs_looks(const plait_nvidia_beacons *series)
     return series->count > 0 && !series->is_lost;
 }
 
-void plait_nvidia_beacons_refresh(plait_nvidia_beacons *beacons)
+static void look_for_the_lookout(plait_nvidia_beacons *series)
 {
-    if (!needs_looks(beacons)) {
-        return;
-    }
-    struct timespec limit = plait_timespec(plait_wall_ns() + TURN_NS);
-    if (pthread_mutex_timedlock(&beacons->looking, &limit) == 0) {
-        look(beacons);
-        pthread_mutex_unlock(&beacons->looking);
+    if (needs_looks(series) && pthread_mutex_trylock(&series->looking) == 0) {
+        look(series);
+        pthread_mutex_unlock(&series->looking);
     }
 }
 
@@ -224,17 +217,19 @@ bool plait_nvidia_beacons_owe_look(const plait_nvidia_beacons *beacons, uint64_t
            !plait_nvidia_beacons_are_stale(plait_now_ns());
 }
 
-void plait_nvidia_beacons_catch_up(plait_nvidia_beacons *beacons)
+void plait_nvidia_beacons_catch_up(plait_nvidia_beacons *beacons, uint64_t patience_ns)
 {
     if (lookout.is_dismissed) {
-        plait_nvidia_beacons_refresh(beacons);
+        look_for_the_lookout(beacons);
         return;
     }
     uint64_t look = plait_nvidia_beacons_next_look(beacons);
-    uint64_t until_ns = plait_now_ns() + TURN_NS;
-    uint64_t nap_ns = PLAIT_FIRST_NAP_NS;
+    uint64_t until_ns = plait_now_ns() + patience_ns;
+    if (needs_looks(beacons)) {
+        plait_doorbell_ring(&lookout.bell);
+    }
     while (plait_nvidia_beacons_owe_look(beacons, look) && plait_now_ns() < until_ns) {
-        plait_nap(&nap_ns);
+        sched_yield();
     }
 }
 
@@ -318,18 +313,19 @@ static void append(plait_nvidia_beacons *series, beacon *point)
     }
 }
 
-plait_status plait_nvidia_beacons_place(plait_nvidia_beacons *beacons, CUstream stream,
-                                        uint32_t *word, uint32_t value)
+plait_status plait_nvidia_beacons_place(plait_nvidia_beacons *beacons,
+                                        const plait_cuda_target *target, uint32_t *word,
+                                        uint32_t value)
 {
     beacon *point = NULL;
     PLAIT_TRY(take_spare(beacons, &point));
-    plait_status status = PLAIT_CU(cuEventRecord, point->event, stream);
+    plait_status status = PLAIT_CU(cuEventRecord, point->event, target->stream);
     if (status != PLAIT_OK) {
         plait_cu.cuEventDestroy(point->event);
         free(point);
         return status;
     }
-    *point = (beacon){.event = point->event, .stream = stream, .value = value};
+    *point = (beacon){.event = point->event, .stream_id = target->stream_id, .value = value};
     point->word = word;
     append(beacons, point);
     return PLAIT_OK;

@@ -7,7 +7,7 @@
 #ifndef PLAIT_ENGINE_NVIDIA_BEACONS_H
 #define PLAIT_ENGINE_NVIDIA_BEACONS_H
 
-#include "engine/cuda/device.h"
+#include "engine/cuda/launch.h"
 
 /* A series of points. It lasts as long as the process. */
 typedef struct plait_nvidia_beacons plait_nvidia_beacons;
@@ -17,15 +17,13 @@ plait_status plait_nvidia_beacons_make(const plait_cuda_device *device,
 
 /* `word` gets the value once the stream has come here, and all earlier points have been passed.
  * The device has been entered, and one thread at a time calls this. */
-plait_status plait_nvidia_beacons_place(plait_nvidia_beacons *beacons, CUstream stream,
-                                        uint32_t *word, uint32_t value);
+plait_status plait_nvidia_beacons_place(plait_nvidia_beacons *beacons,
+                                        const plait_cuda_target *target, uint32_t *word,
+                                        uint32_t value);
 
-/* Writes now what the lookout would write within a millisecond. It calls CUDA. */
-void plait_nvidia_beacons_refresh(plait_nvidia_beacons *beacons);
-
-/* Waits for the lookout to do so instead, for 10 ms at most. Only during an exit, when that thread
- * has stopped, does it call CUDA. */
-void plait_nvidia_beacons_catch_up(plait_nvidia_beacons *beacons);
+/* Has the lookout look now, and waits that long for it. The driver may hold up whoever asks it, so
+ * this calls CUDA itself only during an exit, when that thread has stopped. */
+void plait_nvidia_beacons_catch_up(plait_nvidia_beacons *beacons, uint64_t patience_ns);
 
 /* Names the first look that starts after now. */
 uint64_t plait_nvidia_beacons_next_look(const plait_nvidia_beacons *beacons);

@@ -185,26 +185,35 @@ static void await_graphs(plait_nvidia *engine)
     } while (plait_nvidia_has_graphs(engine) || !plait_nvidia_monitor_lets_free(engine));
 }
 
+/* NCCL's exit handlers are younger than the lookout's, and so have run by then. */
+static bool is_nccl_torn_down(void)
+{
+    return plait_nvidia_lookout_is_dismissed();
+}
+
 /* An abort frees the communicator, also under a caller that is asleep inside NCCL. In a group it
  * only raises the flags that end kernels and callers, and the group's end does the rest. */
 static void abort_entered(plait_nvidia *engine)
 {
     if (plait_nccl.version < PLAIT_NCCL_WITH_GROUPED_ABORT) {
         await_callers_briefly(engine);
-        plait_nccl.ncclCommAbort(engine->comm);
+        if (!is_nccl_torn_down()) {
+            plait_nccl.ncclCommAbort(engine->comm);
+        }
         return;
     }
     plait_nccl.ncclGroupStart();
     plait_nccl.ncclCommAbort(engine->comm);
     await_callers(engine);
-    await_graphs(engine);
-    plait_nccl.ncclGroupEnd();
+    if (!is_nccl_torn_down()) {
+        await_graphs(engine);
+        plait_nccl.ncclGroupEnd();
+    }
 }
 
-/* NCCL's exit handlers are younger than the lookout's, and so have run by then. */
 static void destroy_entered(plait_nvidia *engine)
 {
-    if (!plait_nvidia_lookout_is_dismissed()) {
+    if (!is_nccl_torn_down()) {
         await_graphs(engine);
         plait_nccl.ncclCommDestroy(engine->comm);
     }

@@ -10,6 +10,9 @@
 /* A process that exits while NCCL is still freeing a communicator may crash. */
 #define ENDING_NS (10 * PLAIT_SECOND)
 
+/* A look that takes longer is held up in the driver. */
+#define LOOK_PATIENCE_NS (10 * PLAIT_MS)
+
 static plait_nvidia *blank_engine(const plait_team *team, const plait_cuda_device *device,
                                   plait_cuda_steward *steward)
 {
@@ -131,7 +134,7 @@ bool plait_nvidia_is_quiet(plait_nvidia *engine)
 static bool has_settled(plait_nvidia *engine)
 {
     plait_nvidia_beacons *beacons = engine->tracker.slate->beacons;
-    plait_nvidia_beacons_catch_up(beacons);
+    plait_nvidia_beacons_catch_up(beacons, LOOK_PATIENCE_NS);
     return plait_nvidia_is_quiet(engine) || plait_nvidia_beacons_are_lost(beacons);
 }
 

@@ -96,7 +96,7 @@ static plait_status mark(const parcel *some, plait_nvidia_stage stage)
 {
     const plait_nvidia_slate *slate = some->engine->tracker.slate;
     if (some->capture == NULL) {
-        return plait_nvidia_slate_mark(slate, some->target.stream, some->number, stage);
+        return plait_nvidia_slate_mark(slate, &some->target, some->number, stage);
     }
     plait_nvidia_event event = {
         .capture = some->capture->number,

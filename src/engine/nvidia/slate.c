@@ -103,11 +103,12 @@ static uint32_t mark_of(uint64_t number, plait_nvidia_stage stage)
     return (uint32_t)(number << 2 | stage);
 }
 
-plait_status plait_nvidia_slate_mark(const plait_nvidia_slate *slate, CUstream stream,
-                                     uint64_t number, plait_nvidia_stage stage)
+plait_status plait_nvidia_slate_mark(const plait_nvidia_slate *slate,
+                                     const plait_cuda_target *target, uint64_t number,
+                                     plait_nvidia_stage stage)
 {
     uint32_t *slot = &slate->marks->slots[number % PLAIT_NVIDIA_SLOTS];
-    return plait_nvidia_beacons_place(slate->beacons, stream, slot, mark_of(number, stage));
+    return plait_nvidia_beacons_place(slate->beacons, target, slot, mark_of(number, stage));
 }
 
 plait_nvidia_stage plait_nvidia_slate_read(const plait_nvidia_slate *slate, uint64_t number)

@@ -50,8 +50,9 @@ void *plait_nvidia_slate_barrier_byte(const plait_nvidia_slate *slate);
 
 /* ---- Batches that run once, by their numbers ---- */
 
-plait_status plait_nvidia_slate_mark(const plait_nvidia_slate *slate, CUstream stream,
-                                     uint64_t number, plait_nvidia_stage stage);
+plait_status plait_nvidia_slate_mark(const plait_nvidia_slate *slate,
+                                     const plait_cuda_target *target, uint64_t number,
+                                     plait_nvidia_stage stage);
 plait_nvidia_stage plait_nvidia_slate_read(const plait_nvidia_slate *slate, uint64_t number);
 
 /* ---- Batches in graphs ---- */

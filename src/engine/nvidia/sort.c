@@ -21,7 +21,7 @@ static plait_status examine(const delivery *self, parcel *some, bool wants_ticke
 {
     plait_cuda_visit visit;
     PLAIT_TRY(enter(self, some, &visit));
-    plait_status status = plait_cuda_examine_capture(some->target.stream, &some->target);
+    plait_status status = plait_cuda_examine_stream(some->target.stream, &some->target);
     leave(self, some, &visit);
     if (status != PLAIT_OK) {
         plait_error refusal;

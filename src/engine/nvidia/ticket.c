@@ -3,6 +3,8 @@
 
 #include <stdlib.h>
 
+#define LOOK_PATIENCE_NS PLAIT_MS
+
 typedef struct stub {
     plait_nvidia *engine;
     uint64_t number;
@@ -36,7 +38,6 @@ static bool is_seen_finished(const stub *batch, bool *may_finish)
     return is_finished;
 }
 
-/* After a failure the driver is not asked, where another thread may be waiting for the call. */
 static bool has_finished(const stub *batch)
 {
     bool may_finish = false;
@@ -44,7 +45,7 @@ static bool has_finished(const stub *batch)
     if (is_finished || !may_finish) {
         return is_finished;
     }
-    plait_nvidia_beacons_refresh(batch->engine->tracker.slate->beacons);
+    plait_nvidia_beacons_catch_up(batch->engine->tracker.slate->beacons, LOOK_PATIENCE_NS);
     return is_seen_finished(batch, &may_finish);
 }
 
