@@ -74,8 +74,24 @@ int plait_socket_open(int type)
     return plait_socket_open_in(AF_UNIX, type);
 }
 
+static bool is_short_of_memory(int cause)
+{
+    return cause == ENOBUFS || cause == ENOMEM;
+}
+
+bool plait_socket_is_shortage(int cause)
+{
+    return cause == EMFILE || cause == ENFILE || is_short_of_memory(cause);
+}
+
 int plait_socket_accept(int listener)
 {
+    /* With no descriptor free, accept() fails even if nobody calls. */
+    struct pollfd waiting = {.fd = listener, .events = POLLIN};
+    if (poll(&waiting, 1, 0) <= 0) {
+        errno = EAGAIN;
+        return -1;
+    }
     lock_sockets();
     int fd = list_socket(accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
     unlock_sockets();
@@ -136,11 +152,6 @@ int plait_poll_until(struct pollfd *fds, size_t count, uint64_t deadline_ns)
             return ready;
         }
     }
-}
-
-static bool is_short_of_memory(int cause)
-{
-    return cause == ENOBUFS || cause == ENOMEM;
 }
 
 bool plait_socket_may_retry(int cause)

@@ -11,8 +11,11 @@
 #include <poll.h>
 
 int plait_socket_open_in(int domain, int type);
-int plait_socket_open(int type); /* In the Unix domain. */
-int plait_socket_accept(int listener);
+int plait_socket_open(int type);       /* In the Unix domain. */
+int plait_socket_accept(int listener); /* EAGAIN if nobody calls. */
+
+/* Whether this errno tells of a lack of descriptors or of memory. */
+bool plait_socket_is_shortage(int cause);
 
 /* Does nothing for -1. */
 void plait_socket_close(int fd);

@@ -113,6 +113,9 @@ static void dial(plait_dialler *dialler, plait_line *line)
         fail_line(dialler, line, PLAIT_SNAG_OTHER_USER);
         return;
     }
+    if (!is_local) {
+        plait_socket_keep_alive_patiently(line->fd);
+    }
     plait_note note = plait_party_to_note(dialler->self);
     plait_handshake_dial(&line->shake, PLAIT_PURPOSE_MEETING, &note, &dialler->secret);
     line->next_ns = is_local ? UINT64_MAX : plait_now_ns() + TRY_NS;

@@ -130,23 +130,17 @@ void plait_lobby_watch(const plait_lobby *lobby, plait_wait_set *set)
     }
 }
 
-static bool is_shortage(int cause)
-{
-    return cause == EMFILE || cause == ENFILE || cause == ENOMEM || cause == ENOBUFS;
-}
-
 static plait_status accept_one(plait_lobby *lobby, int listener)
 {
-    /* With no descriptor free, accept() fails even if nobody calls. */
-    struct pollfd waiting = {.fd = listener, .events = POLLIN};
-    if (time_of_room(lobby) > plait_now_ns() || poll(&waiting, 1, 0) <= 0) {
+    if (time_of_room(lobby) > plait_now_ns()) {
         return PLAIT_OK;
     }
     int fd = plait_socket_accept(listener);
     if (fd < 0) {
-        return is_shortage(errno) ? plait_fail_errno("rank %d cannot accept the other ranks",
-                                                     (int)lobby->self.rank)
-                                  : PLAIT_OK;
+        return plait_socket_is_shortage(errno)
+                   ? plait_fail_errno("rank %d cannot accept the other ranks",
+                                      (int)lobby->self.rank)
+                   : PLAIT_OK;
     }
     if (lobby->caller_count == PLAIT_LOBBY_CALLERS) {
         uint64_t droppable_ns = 0;
@@ -155,6 +149,9 @@ static plait_status accept_one(plait_lobby *lobby, int listener)
     plait_caller *caller = &lobby->callers[lobby->caller_count++];
     *caller = (plait_caller){
         .fd = fd, .is_local = listener == lobby->local_fd, .since_ns = plait_now_ns()};
+    if (!caller->is_local) {
+        plait_socket_keep_alive_patiently(fd);
+    }
     plait_note note = plait_party_to_note(lobby->self);
     plait_handshake_answer(&caller->shake, PLAIT_PURPOSE_MEETING, &note);
     return PLAIT_OK;

@@ -4,6 +4,10 @@ foreach(program actor survivor)
     target_link_libraries(${program} PRIVATE plait Threads::Threads)
 endforeach()
 
+add_library(old_kernel MODULE old_kernel.c)
+set_target_properties(old_kernel PROPERTIES
+    C_VISIBILITY_PRESET default LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
 # The sanitizers get the cases in which something is torn down in mid-call.
 if(PLAIT_SANITIZE)
     set(rank_cases -k killed -k abort -k pending -k after_its_end -k shorter)

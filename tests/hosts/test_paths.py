@@ -2,7 +2,8 @@
 
 import time
 
-from bed.case import main
+from bed.case import BUILD, main
+from bed.watch import await_true
 from play import MIB, Play
 
 RATE = "400mbit"
@@ -42,6 +43,13 @@ class Quick(PathTest):
 
     def test_a_path_is_black_holed_in_one_direction(self):
         self.survive(1, lambda path: path.cut(toward=0), layout=(0, 1, 1))
+
+    def test_an_old_kernel_does_not_hide_a_black_hole(self):
+        job, paths = self.running(LD_PRELOAD=str(BUILD / "tests/hosts/libold_kernel.so"))
+        paths[1].cut()
+        await_true(lambda: "verdict path-down" in job.errors(0) + job.errors(1))
+        self.await_calls(job, 3)
+        self.end_loop(job)
 
     def test_a_path_is_reset(self):
         self.survive(1, lambda path: path.cut(reset=True))

@@ -20,5 +20,6 @@ plait_add_test(test_start_calls SOURCES test_calls.c USES plait Threads::Threads
 plait_add_bed_test(test_start_examples COMMAND test_examples.py)
 plait_add_bed_test(test_start_meetings COMMAND test_meetings.py)
 plait_add_bed_test(test_start_runtimes COMMAND test_runtimes.py LABELS heavy)
-plait_add_bed_test(test_start_troubles COMMAND test_troubles.py LABELS heavy)
+plait_add_bed_test(test_start_troubles COMMAND test_troubles.py Troubles LABELS heavy)
+plait_add_bed_test(test_start_troubles_slow COMMAND test_troubles.py Slow LABELS slow)
 plait_add_bed_test(test_start_clusters COMMAND test_clusters.py LABELS slow)

@@ -3,7 +3,7 @@
 import sys
 
 from bed.case import BUILD, main
-from bed.watch import await_true, listening_ports
+from bed.watch import await_true, listening_ports, table
 from starting import MEET, StartTest, established
 
 ADDRESS = "host0:4000"
@@ -17,6 +17,10 @@ for _ in range(100):
     callers.append(server.accept()[0])
     callers[-1].sendall(b"220 This is some other service\\r\\n" * 8)
 """
+
+
+def has_keep_alive_timer(host):
+    return any(line.split()[5].startswith("02:") for line in table(host, "tcp")[1:])
 
 
 class Troubles(StartTest):
@@ -70,6 +74,13 @@ class Troubles(StartTest):
         bed.paths[0].on_arrival("tcp flags & (fin | rst) != 0 drop", toward=0)
         stewards.ranks.pop(1).kill()
         self.assert_all_fail("rank 1 went away during set-up", stewards, orphan)
+
+    def test_a_host_that_waits_keeps_its_connection_known_to_firewalls(self):
+        bed, words = self.network(3), [MEET, ADDRESS]
+        early = self.launch(bed, words, only=[0, 1])
+        await_true(lambda: has_keep_alive_timer(bed.hosts[1]))
+        self.finish(self.launch(bed, words, only=[2]))
+        self.finish(early)
 
     def test_another_version_on_this_host_or_another(self):
         bed = self.network()
@@ -141,6 +152,19 @@ class Troubles(StartTest):
     def test_a_file_that_rank_zero_never_writes(self):
         job = self.launch(self.network(), [MEET, f"file:{self.scratch}/id"], env=BRIEF, only=[1])
         self.assert_all_fail(f"rank 0 did not join: it has put no id in {self.scratch}/id", job)
+
+
+class Slow(StartTest):
+    def test_a_reset_that_reaches_one_end_is_named_to_all(self):
+        bed, words, layout = self.network(), [MEET, ADDRESS], [0, 1, 1, 0]
+        stewards = self.launch(bed, words, layout, only=[0, 1])
+        await_true(lambda: established(bed.hosts[0]))
+        self.await_rest([stewards])
+        bed.paths[0].cut(reset=True)
+        latecomer = self.launch(bed, words, layout, only=[2])
+        errors = self.outputs(stewards, latecomer, status=1)
+        for rank, gone in enumerate((1, 0, 0)):
+            self.assertRegex(errors[rank], f"rank {gone} went away.*its connection broke")
 
 
 if __name__ == "__main__":

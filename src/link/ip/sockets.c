@@ -15,6 +15,9 @@
 #define KEEPALIVE_INTERVAL_S 2
 #define KEEPALIVE_COUNT 5
 
+#define PATIENT_INTERVAL_S 30
+#define PATIENT_COUNT 127 /* The most that Linux takes. */
+
 static const plait_ip any_ipv4 = {.bytes = {[10] = 0xff, [11] = 0xff}};
 static const plait_ip any_ipv6;
 
@@ -167,12 +170,27 @@ int plait_dial_through(const plait_interface *from, plait_endpoint to)
     return dial(&from->ip, from->name, to);
 }
 
-void plait_socket_keep_alive(int fd)
+static void probe_while_idle(int fd, int idle_s, int interval_s, int count)
 {
     set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
-    set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, KEEPALIVE_IDLE_S);
-    set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, KEEPALIVE_INTERVAL_S);
-    set_option(fd, IPPROTO_TCP, TCP_KEEPCNT, KEEPALIVE_COUNT);
+    set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, idle_s);
+    set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, interval_s);
+    set_option(fd, IPPROTO_TCP, TCP_KEEPCNT, count);
+}
+
+void plait_socket_keep_alive(int fd)
+{
+    probe_while_idle(fd, KEEPALIVE_IDLE_S, KEEPALIVE_INTERVAL_S, KEEPALIVE_COUNT);
+}
+
+void plait_socket_keep_alive_patiently(int fd)
+{
+    probe_while_idle(fd, KEEPALIVE_IDLE_S, PATIENT_INTERVAL_S, PATIENT_COUNT);
+}
+
+void plait_socket_limit_unsent(int fd, int bytes)
+{
+    set_option(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, bytes);
 }
 
 bool plait_socket_own_end(int fd, plait_endpoint *endpoint)

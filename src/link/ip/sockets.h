@@ -29,6 +29,13 @@ int plait_dial_through(const plait_interface *from, plait_endpoint to);
 /* The kernel then tests the connection while it is idle, and ends it after 20 s of silence. */
 void plait_socket_keep_alive(int fd);
 
+/* The same, but it outlasts an hour of silence. Firewalls then remember it, and a reset that has
+ * reached only the other end comes to light. */
+void plait_socket_keep_alive_patiently(int fd);
+
+/* The kernel then takes no more while it holds that many bytes that it has not sent. */
+void plait_socket_limit_unsent(int fd, int bytes);
+
 bool plait_socket_own_end(int fd, plait_endpoint *endpoint);
 bool plait_socket_other_end(int fd, plait_endpoint *endpoint);
 

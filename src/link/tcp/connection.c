@@ -64,11 +64,6 @@ plait_note plait_own_note(void)
     return note_of((introduction){0});
 }
 
-static void set_option(int fd, int level, int name, int value)
-{
-    setsockopt(fd, level, name, &value, sizeof value);
-}
-
 /* Always with a reset, since an orderly close tells the other end that this process has ended. */
 static void close_socket(int fd)
 {
@@ -134,14 +129,16 @@ void plait_connection_dial(plait_remote *remote, plait_pairing *pairing, plait_r
 }
 
 /* A receiver that is short of memory shuts its window on packets that are already sent, and then
- * answers their repeats in place of probes. */
-static bool is_window_shut(const struct tcp_info *info)
+ * answers their repeats in place of probes. Only from Linux 5.4 can that be told from a loss. */
+static bool is_window_shut(const struct tcp_info *info, socklen_t known_bytes)
 {
-    if (info->tcpi_snd_wnd >= info->tcpi_snd_mss) {
+    bool knows_window = known_bytes > offsetof(struct tcp_info, tcpi_snd_wnd);
+    if (knows_window && info->tcpi_snd_wnd >= info->tcpi_snd_mss) {
         return false;
     }
     if (info->tcpi_unacked > 0) {
-        return info->tcpi_last_ack_recv * PLAIT_MS <= 2 * (info->tcpi_rto * PLAIT_US);
+        return knows_window &&
+               info->tcpi_last_ack_recv * PLAIT_MS <= 2 * (info->tcpi_rto * PLAIT_US);
     }
     return info->tcpi_notsent_bytes > 0 && info->tcpi_probes < 3;
 }
@@ -168,7 +165,7 @@ void plait_connection_read_gauge(plait_connection *connection)
     reading->round_trip_ns = info.tcpi_rtt * PLAIT_US;
     reading->least_round_trip_ns = plait_min(info.tcpi_min_rtt, info.tcpi_rtt) * PLAIT_US;
     reading->lone_packet = info.tcpi_unacked <= 1 && info.tcpi_notsent_bytes == 0;
-    reading->window_shut = is_window_shut(&info);
+    reading->window_shut = is_window_shut(&info, length);
 }
 
 static void open_up(plait_connection *connection)
@@ -179,7 +176,7 @@ static void open_up(plait_connection *connection)
     connection->since_ns = net->now_ns;
     remote->other_room = (plait_room)introduction_in(&shake->other).room;
     plait_socket_keep_alive(connection->fd);
-    set_option(connection->fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, MOST_UNSENT_BYTES);
+    plait_socket_limit_unsent(connection->fd, MOST_UNSENT_BYTES);
     plait_connection_await(connection, EPOLLIN);
     if (connection->role == PLAIT_ROLE_CARRIER) {
         connection->carrier.key =

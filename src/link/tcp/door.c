@@ -80,7 +80,7 @@ void plait_door_admit(void)
             fd = plait_socket_accept(net->listener.fds[i]);
             if (fd >= 0) {
                 greet(fd);
-            } else if (count == 0 && (errno == EMFILE || errno == ENFILE || errno == ENOMEM)) {
+            } else if (count == 0 && plait_socket_is_shortage(errno)) {
                 cope_without_descriptors();
             }
         }
