@@ -94,7 +94,7 @@ Interruptible::Interruptible(const Comm &comm, std::optional<Milliseconds> timeo
     : comm_(comm), outer_(current_wait), timeout_(timeout)
 {
     static std::once_flag hooked;
-    std::call_once(hooked, plait_on_wait, on_wait);
+    std::call_once(hooked, plait_on_wait, on_wait, nullptr);
     current_wait = this;
 }
 
@@ -117,7 +117,7 @@ std::exception_ptr Interruptible::error(plait_status status) const
                                   " ms for a transfer; the group is aborted"));
 }
 
-void Interruptible::on_wait()
+void Interruptible::on_wait(void * /*unused*/)
 {
     if (current_wait != nullptr) {
         current_wait->look();

@@ -51,7 +51,7 @@ class Interruptible {
     std::exception_ptr error(plait_status status) const;
 
   private:
-    static void on_wait();
+    static void on_wait(void *unused);
     void look();
 
     WithoutGil unlocked_;

@@ -27,7 +27,7 @@
     X(SIMD, (NULL), CHOICE, "auto|portable|avx2|avx512|neon", "auto", false, \
       "Instructions for reductions on the host; the result is the same") \
     X(STORES, (NULL), CHOICE, "auto|plain|streaming", "auto", false, \
-      "How to write shared memory, for tests; auto goes by the measured distance to the reader") \
+      "How to write shared memory; auto goes by the measured distance to the reader") \
     X(PROGRESS_THREAD, ("TORCH_UCC_THREAD_ENABLE"), SWITCH, "", "1", false, \
       "Move host calls on in the background; without it they move only in waits and tests") \
     X(EXACT, (NULL), SWITCH, "", "0", true, \
@@ -52,12 +52,12 @@
       "Ports on which to listen, such as 40000-40099") \
     X(MULTIPATH, (NULL), SWITCH, "", "1", true, \
       "Use all network paths to a peer at once") \
-    X(CONNECTIONS, (NULL), COUNT, "", "0", false, \
-      "TCP connections on each path, up to 32; 0 lets Plait choose") \
+    X(CONNECTIONS, (NULL), NUMBER, "1-32", "auto", false, \
+      "TCP connections on each path") \
     X(CHECKSUM, (NULL), SWITCH, "", "0", true, \
       "Check data that crosses the network, and send it again if it is corrupt") \
     X(UCX, (NULL), CHOICE, "auto|rdma|tcp", "auto", false, \
-      "auto uses RDMA where it works, and rdma insists on it; tcp imitates RDMA, for tests") \
+      "auto uses RDMA where it works, and rdma insists on it; tcp takes UCX's own TCP in its place") \
     X(IB_DISABLE, ("NCCL_IB_DISABLE"), SWITCH, "", "0", false, \
       "Keep Plait's links off RDMA, and never load UCX") \
     X(IB_HCA, ("NCCL_IB_HCA"), TEXT, "", "", false, \

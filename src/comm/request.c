@@ -274,7 +274,7 @@ plait_status plait_on_done(plait_request *request, plait_done_callback *callback
     return PLAIT_OK;
 }
 
-void plait_on_wait(plait_wait_callback *callback)
+void plait_on_wait(plait_wait_callback *callback, void *context)
 {
-    plait_errand_on_wait(callback);
+    plait_errand_on_wait(callback, context);
 }

@@ -4,6 +4,8 @@
 #include "link/tcp/net.h"
 #include "progress/patience.h"
 
+#include <pthread.h>
+
 #define TURNS_BETWEEN_PATROLS 256
 
 /* A patrol visits every task, so with many it must be rare enough to leave time for them. */
@@ -17,7 +19,23 @@
 /* A test takes a bounded time, however many tasks it is for. */
 #define MOST_TASKS_MARKED_TESTED 64
 
-static void (*_Atomic on_wait)(void);
+typedef struct wait_hook {
+    plait_wait_callback *callback;
+    void *context;
+} wait_hook;
+
+static plait_lock on_wait_lock;
+static wait_hook on_wait;
+
+static void unlock_in_child(void)
+{
+    plait_lock_give(&on_wait_lock);
+}
+
+__attribute__((constructor)) static void watch_forks(void)
+{
+    pthread_atfork(NULL, NULL, unlock_in_child);
+}
 
 void plait_task_finish(plait_task *task, bool failed)
 {
@@ -52,9 +70,21 @@ void plait_errand_on_done(const plait_errand *errand, plait_done_callback *callb
     }
 }
 
-void plait_errand_on_wait(plait_wait_callback *callback)
+void plait_errand_on_wait(plait_wait_callback *callback, void *context)
 {
-    atomic_store(&on_wait, callback);
+    plait_lock_take(&on_wait_lock);
+    on_wait = (wait_hook){callback, context};
+    plait_lock_give(&on_wait_lock);
+}
+
+static void call_wait_hook(void)
+{
+    plait_lock_take(&on_wait_lock);
+    wait_hook hook = on_wait;
+    plait_lock_give(&on_wait_lock);
+    if (hook.callback != NULL) {
+        hook.callback(hook.context);
+    }
 }
 
 void plait_lane_unlock_and_wake(plait_lane *lane)
@@ -163,9 +193,8 @@ static void sleep_until_movement(plait_errand *errand)
         if (turn_all(errand, true) || is_done(errand)) {
             break;
         }
-        void (*callback)(void) = atomic_load(&on_wait);
-        if (callback != NULL && limit_ns == PLAIT_SLEEP_NS) {
-            callback();
+        if (limit_ns == PLAIT_SLEEP_NS) {
+            call_wait_hook();
         }
         plait_doorbell_sleep(bell, heard, limit_ns);
     }

@@ -112,7 +112,7 @@ bool plait_errand_test(plait_errand *errand);
 void plait_errand_on_done(const plait_errand *errand, plait_done_callback *callback, void *context);
 
 /* Sets what plait_on_wait() describes. */
-void plait_errand_on_wait(plait_wait_callback *callback);
+void plait_errand_on_wait(plait_wait_callback *callback, void *context);
 
 /* Drives a lane until it has no task. */
 void plait_lane_drain(plait_lane *lane);

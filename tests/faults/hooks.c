@@ -44,27 +44,26 @@ static void the_end_of_a_request_is_told(test_rank *self)
     free(values);
 }
 
-static plait_comm *comm_to_abort;
 static int wakings;
 
-static void abort_at_the_third_waking(void)
+static void abort_at_the_third_waking(void *comm)
 {
     if (++wakings == 3) {
-        plait_comm_abort(comm_to_abort);
+        plait_comm_abort(comm);
     }
 }
 
 static void a_thread_that_waits_can_give_up(test_rank *self)
 {
-    comm_to_abort = join(self);
+    plait_comm *comm = join(self);
     if (self->rank == 0) {
-        plait_on_wait(abort_at_the_third_waking);
-        EXPECT_ERROR(self, plait_barrier(comm_to_abort, NULL), PLAIT_ERR_ABORTED, "rank 0");
-        plait_on_wait(NULL);
+        plait_on_wait(abort_at_the_third_waking, comm);
+        EXPECT_ERROR(self, plait_barrier(comm, NULL), PLAIT_ERR_ABORTED, "rank 0");
+        plait_on_wait(NULL, NULL);
     }
     rank_barrier(self);
-    EXPECT_ERROR(self, await_failure(comm_to_abort), PLAIT_ERR_ABORTED, "rank 0");
-    EXPECT_OK(self, plait_comm_destroy(comm_to_abort));
+    EXPECT_ERROR(self, await_failure(comm), PLAIT_ERR_ABORTED, "rank 0");
+    EXPECT_OK(self, plait_comm_destroy(comm));
 }
 
 static void without_the_thread_only_a_wait_moves_a_request(test_rank *self)

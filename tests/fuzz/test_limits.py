@@ -41,7 +41,7 @@ class Limits(HostTest):
     def test_settings_and_a_launchers_variables(self):
         for env, cause in (
             ({"PLAIT_COMM_ID": "x" * 100_000}, "expected at most 1023"),
-            ({"PLAIT_CONNECTIONS": "9" * 100_000}, "from 0 to 2147483647"),
+            ({"PLAIT_CUDA_MAX_BLOCKS": "9" * 100_000}, "from 0 to 2147483647"),
             ({"RANK": "0", "WORLD_SIZE": "16385"}, "from 1 to 16384"),
             ({"RANK": "0", "WORLD_SIZE": "2", "MASTER_ADDR": "x" * 256}, "too long"),
         ):

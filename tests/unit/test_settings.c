@@ -109,7 +109,9 @@ static void choices_switches_and_counts_are_whole_words(void **state)
     assert_reads(PLAIT_SETTING_CUDA_P2P_DISABLE, "off", 0);
     assert_refused(PLAIT_SETTING_CUDA_P2P_DISABLE, "2");
     assert_reads(PLAIT_SETTING_CUDA_MAX_BLOCKS, "2147483647", INT32_MAX);
-    assert_reads(PLAIT_SETTING_CONNECTIONS, "Auto", 0);
+    assert_reads(PLAIT_SETTING_CUDA_MAX_BLOCKS, "Auto", 0);
+    assert_reads(PLAIT_SETTING_CONNECTIONS, "32", 32);
+    assert_refused(PLAIT_SETTING_CONNECTIONS, "33");
     assert_reads(PLAIT_SETTING_CUDA_MAX_BLOCKS, "-1", 0);
     assert_refused(PLAIT_SETTING_CUDA_MAX_BLOCKS, "2147483648");
     assert_refused(PLAIT_SETTING_CUDA_MAX_BLOCKS, "8 blocks");

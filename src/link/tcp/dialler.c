@@ -25,7 +25,6 @@
 
 #define NEAR_CONNECTIONS 2
 #define ROUTED_CONNECTIONS 4
-#define MOST_CONNECTIONS 32
 
 static plait_net *const net = &plait_the_net;
 
@@ -172,8 +171,8 @@ static bool is_working(const plait_pairing *pairing)
 static unsigned connections_for(const plait_pairing *pairing)
 {
     uint64_t chosen = net->settings.value[PLAIT_SETTING_CONNECTIONS];
-    if (chosen != 0) {
-        return (unsigned)plait_min(chosen, MOST_CONNECTIONS);
+    if (chosen != PLAIT_NUMBER_AUTO) {
+        return (unsigned)chosen;
     }
     return pairing->routed ? ROUTED_CONNECTIONS : NEAR_CONNECTIONS;
 }
