@@ -5,7 +5,8 @@ endif()
 
 # The library's own objects, with every call that calls.c names sent through that file.
 plait_add_test(test_injection
-    SOURCES calls.c lives.c main.c saboteur.c trial.c ../faults/process.c $<TARGET_OBJECTS:plait>
+    SOURCES calls.c lives.c main.c network.c saboteur.c trial.c ../faults/process.c
+        $<TARGET_OBJECTS:plait>
     USES plait_test_support $<TARGET_PROPERTY:plait,LINK_LIBRARIES>)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS calls.c)
 file(STRINGS calls.c wrapped REGEX "^(MAY_FAIL|WRAP)\\(")

@@ -5,6 +5,7 @@
 
 #include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 /* Enough for a path to get its further connections. */
@@ -14,7 +15,14 @@
 #define MARK_HAS_ID 0
 #define MARK_QUITTERS 2
 
-const char *const life_names[LIFE_KINDS] = {"work", "mismatch", "shrink"};
+#define LOOPBACK "127.0.0.1"
+#define PORT "29500"
+
+#define NEWCOMER (LIFE_RANKS - 1)
+#define STEP_MS 5
+
+const char *const life_names[LIFE_KINDS] = {"work",   "mismatch",      "shrink",
+                                            "launch", "admit by file", "admit at a port"};
 
 typedef struct life {
     test_rank *rank;
@@ -36,7 +44,7 @@ static int has_a_rank_quit(void *context)
     return rank_mark(self->rank, MARK_QUITTERS + self->plan.number) > 0;
 }
 
-static plait_status join_by_id(life *self)
+static plait_status join_by_id(life *self, int size)
 {
     test_rank *rank = self->rank;
     plait_unique_id *id = &rank->board->id;
@@ -48,7 +56,7 @@ static plait_status join_by_id(life *self)
     if (rank_await_mark(rank, MARK_HAS_ID + self->plan.number, 1) == 1) {
         return PLAIT_ERR_ABORTED;
     }
-    return plait_comm_init(&self->comm, id, rank->rank, rank->size, &self->config);
+    return plait_comm_init(&self->comm, id, rank->rank, size, &self->config);
 }
 
 static plait_status join_by_file(life *self)
@@ -91,7 +99,7 @@ static plait_status pass_round(life *self)
 
 static plait_status work(life *self)
 {
-    PLAIT_TRY(join_by_id(self));
+    PLAIT_TRY(join_by_id(self, LIFE_RANKS));
     PLAIT_TRY(sum(self, self->comm, sent, 1));
     PLAIT_TRY(plait_comm_split(self->comm, 0, 0, &self->child, NULL));
     PLAIT_TRY(plait_alloc(&self->own_memory, sizeof sent, PLAIT_DEVICE_NONE));
@@ -113,7 +121,7 @@ static plait_status mismatch(life *self)
 static plait_status shrink(life *self)
 {
     static const int last = LIFE_RANKS - 1;
-    PLAIT_TRY(join_by_id(self));
+    PLAIT_TRY(join_by_id(self, LIFE_RANKS));
     uint32_t flags = 1;
     plait_status agreed = plait_comm_agree(self->comm, &flags);
     /* The last rank may hear of the shrink before it has heard of this agreement. */
@@ -126,6 +134,71 @@ static plait_status shrink(life *self)
     return sum(self, self->child, sent, 1);
 }
 
+/* The lives that set variables come first in a process, so no thread of Plait's reads them yet. */
+static void set_variable(life *self, const char *name, const char *value)
+{
+    EXPECT(self->rank, setenv(name, value, 1) == 0);
+}
+
+static void set_number(life *self, const char *name, int number)
+{
+    char text[16];
+    snprintf(text, sizeof text, "%d", number);
+    set_variable(self, name, text);
+}
+
+static plait_status launch(life *self)
+{
+    set_number(self, "RANK", self->rank->rank);
+    set_number(self, "WORLD_SIZE", LIFE_RANKS);
+    set_variable(self, "MASTER_ADDR", LOOPBACK);
+    set_variable(self, "MASTER_PORT", PORT);
+    PLAIT_TRY(plait_comm_init_env(&self->comm, &self->config));
+    return sum(self, self->comm, sent, 1);
+}
+
+/* The members must stop at the same step, and the newcomer quits at its deadline at the latest. */
+static plait_status admit_until_one_quits(life *self)
+{
+    for (int32_t has_quit = 0; !has_quit; sleep_ms(STEP_MS)) {
+        PLAIT_TRY(plait_comm_admit(self->comm, &self->child, &self->config));
+        if (self->child != NULL) {
+            return PLAIT_OK;
+        }
+        has_quit = has_a_rank_quit(self);
+        PLAIT_TRY(
+            plait_allreduce(self->comm, &has_quit, &has_quit, 1, PLAIT_INT32, PLAIT_MAX, NULL));
+    }
+    return PLAIT_ERR_ABORTED;
+}
+
+static plait_status admit_at(life *self, const char *entrance)
+{
+    set_variable(self, "PLAIT_JOIN_AT", entrance);
+    if (self->rank->rank == NEWCOMER) {
+        set_number(self, "PLAIT_NEWCOMER", 1);
+        PLAIT_TRY(plait_comm_init_env(&self->child, &self->config));
+    } else {
+        PLAIT_TRY(join_by_id(self, LIFE_RANKS - 1));
+        PLAIT_TRY(admit_until_one_quits(self));
+    }
+    EXPECT(self->rank, plait_comm_size(self->child) == LIFE_RANKS);
+    return sum(self, self->child, sent, 1);
+}
+
+static plait_status admit_by_file(life *self)
+{
+    char entrance[PATH_MAX];
+    snprintf(entrance, sizeof entrance, "file:%s/join", self->plan.folder);
+    return admit_at(self, entrance);
+}
+
+static plait_status admit_at_port(life *self)
+{
+    set_variable(self, "PLAIT_SECRET", "sesame");
+    return admit_at(self, LOOPBACK ":" PORT);
+}
+
 static void end_comm(life *self, plait_comm *comm, plait_status status)
 {
     if (status != PLAIT_OK && comm != NULL) {
@@ -136,7 +209,8 @@ static void end_comm(life *self, plait_comm *comm, plait_status status)
 
 life_end live(test_rank *self, life_plan plan)
 {
-    static plait_status (*const bodies[LIFE_KINDS])(life *) = {work, mismatch, shrink};
+    static plait_status (*const bodies[LIFE_KINDS])(life *) = {
+        work, mismatch, shrink, launch, admit_by_file, admit_at_port};
     life own = {.rank = self, .plan = plan, .config = PLAIT_CONFIG_INIT};
     own.config.timeout_ms = plan.timeout_ms;
     own.config.device = PLAIT_DEVICE_NONE;

@@ -10,10 +10,19 @@ typedef enum life_kind {
     LIFE_WORK,     /* By an id: a split, collectives, a request, sends and receives. */
     LIFE_MISMATCH, /* By a file: calls that differ, and so a verdict and its records. */
     LIFE_SHRINK,   /* By an id: a revoke, and a shrink without the last rank. */
+    LIFE_LAUNCH,   /* By a launcher's variables, at a host and port. */
+    LIFE_ADMIT,    /* The last rank is a newcomer, and finds the others through a file. */
+    LIFE_ADMIT_AT_PORT,
     LIFE_KINDS
 } life_kind;
 
 extern const char *const life_names[LIFE_KINDS];
+
+/* Such a life needs a network of its own. */
+static inline bool life_has_fixed_port(life_kind kind)
+{
+    return kind == LIFE_LAUNCH || kind == LIFE_ADMIT_AT_PORT;
+}
 
 typedef struct life_plan {
     life_kind kind;

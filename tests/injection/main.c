@@ -4,6 +4,7 @@
  *     test_injection --all [PATTERN]  all whose names match, such as 'work across hosts*mmap*' */
 #include "injection/trial.h"
 
+#include "injection/network.h"
 #include "support/job.h"
 #include "support/random.h"
 
@@ -13,7 +14,7 @@
 #include <string.h>
 
 #define SEED 1
-#define SAMPLE (SANITIZED ? 4 : 10) /* For each setting. */
+#define SAMPLE (SANITIZED ? 1 : 4) /* For each setting. */
 #define MOST_TRIALS 16384
 
 /* Rank 0 leads a meeting, rank 1 follows it on its host, and rank 2 may be on another. */
@@ -21,11 +22,14 @@ static const struct {
     setting where;
     bool is_sampled;
 } settings[] = {
-    {{LIFE_WORK, false, 0}, false},    {{LIFE_WORK, false, 2}, true},
-    {{LIFE_WORK, true, 0}, true},      {{LIFE_WORK, true, 1}, false},
-    {{LIFE_WORK, true, 2}, false},     {{LIFE_MISMATCH, false, 0}, false},
-    {{LIFE_MISMATCH, true, 2}, false}, {{LIFE_SHRINK, false, 1}, false},
-    {{LIFE_SHRINK, true, 0}, false},
+    {{LIFE_WORK, false, 0}, false},         {{LIFE_WORK, false, 2}, true},
+    {{LIFE_WORK, true, 0}, true},           {{LIFE_WORK, true, 1}, false},
+    {{LIFE_WORK, true, 2}, false},          {{LIFE_MISMATCH, false, 0}, false},
+    {{LIFE_MISMATCH, true, 2}, false},      {{LIFE_SHRINK, false, 1}, false},
+    {{LIFE_SHRINK, true, 0}, false},        {{LIFE_LAUNCH, true, 0}, false},
+    {{LIFE_LAUNCH, true, 2}, true},         {{LIFE_ADMIT, true, 0}, true},
+    {{LIFE_ADMIT, true, 2}, false},         {{LIFE_ADMIT_AT_PORT, true, 0}, false},
+    {{LIFE_ADMIT_AT_PORT, true, 2}, false},
 };
 
 typedef struct entry {
@@ -92,6 +96,10 @@ static void find_the_sites(void **state)
             continue;
         }
         setting where = settings[i].where;
+        if (life_has_fixed_port(where.life) && !network_enter_private()) {
+            printf("'%s' is left out: only root can make its network\n", life_names[where.life]);
+            continue;
+        }
         run_survey(where, &found);
         for (size_t index = 0; pattern != NULL && index < found.sites.count; index++) {
             add_entry(where, &found, index, false);

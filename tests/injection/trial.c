@@ -1,6 +1,7 @@
 #include "injection/trial.h"
 
 #include "faults/process.h"
+#include "injection/network.h"
 #include "link/tcp/state.h"
 #include "support/job.h"
 
@@ -193,6 +194,11 @@ static void prepare(const trial *what)
     current.what = *what;
     snprintf(current.folder, sizeof current.folder, P_tmpdir "/plait-injection-XXXXXX");
     assert_non_null(mkdtemp(current.folder));
+    if (life_has_fixed_port(what->where.life)) {
+        assert_true(network_enter_private());
+    } else {
+        network_enter_usual();
+    }
 }
 
 static const ledger *run(rank_body *body, const trial *what)
