@@ -9,7 +9,8 @@ set_source_files_properties(tuning.c PROPERTIES
     COMPILE_DEFINITIONS TUNING_SAMPLE="${PROJECT_SOURCE_DIR}/tests/tuning/version-1.txt")
 target_include_directories(plait_fuzz_targets PUBLIC ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(plait_fuzz_targets PUBLIC
-    plait_algo plait_doctor plait_control plait_nccl_variables plait_test_sample)
+    plait_algo plait_doctor plait_control plait_engine_nvidia plait_nccl_variables
+    plait_test_sample)
 
 # Through these, an input could reach another process, a name server or the environment. The
 # targets' files have what is called instead.

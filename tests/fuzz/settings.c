@@ -1,6 +1,7 @@
 /* The environment, with a variable on each line of the input; and nccl.conf. */
 #include "fuzz/fuzz.h"
 
+#include "engine/nvidia/variables.h"
 #include "link/ip/interfaces.h"
 #include "nccl/conf.h"
 #include "rendezvous/launcher.h"
@@ -117,6 +118,17 @@ const fuzz_target fuzz_settings = {"settings", run_settings, seed_settings, LONG
 
 /* ---- nccl.conf ------------------------------------------------------------------------------ */
 
+/* No /etc/nccl.conf has it, so any value comes from the input. */
+#define SOUGHT_VARIABLE "NCCL_SOUGHT"
+
+static void read_as_nccl_does(fuzz_input file)
+{
+    char value[PLAIT_NCCL_VALUE_BYTES];
+    plait_nccl_read_variable(SOUGHT_VARIABLE, value);
+    FUZZ_REQUIRE(strpbrk(value, " \t\r\n") == NULL);
+    FUZZ_REQUIRE(value[0] == '\0' || memmem(file.start, file.bytes, value, strlen(value)) != NULL);
+}
+
 static void run_conf(fuzz_input input)
 {
     char chosen[64];
@@ -124,6 +136,7 @@ static void run_conf(fuzz_input input)
     char **before = environ;
     environ = (char *[]){chosen, "PLAIT_DEBUG=none", NULL};
     dropin_conf_load(NULL, NULL);
+    read_as_nccl_does(input);
     environ = before;
 }
 
@@ -132,6 +145,7 @@ static void seed_conf(fuzz_sow *sow)
     static const char *const texts[] = {
         "\xef\xbb\xbfNCCL_DEBUG=INFO\r\n# a comment\n\nNCCL_MAX_CTAS = 4 # ours\n",
         " NCCL_SOCKET_IFNAME=\"^docker0\" # quoted\nNCCL_HOSTID='a b'\nno assignment",
+        "NCCL_SOUGHT_NOT=1\n#NCCL_SOUGHT=2\nNCCL_SOUGHT=plait # ours\r\nNCCL_SOUGHT=4",
         NULL,
     };
     fuzz_sow_texts(sow, texts);

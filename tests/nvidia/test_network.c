@@ -7,6 +7,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#define LIMIT_BYTES ((size_t)64 << 10)
+
 static char folder[] = "/tmp/plait-test-XXXXXX";
 static char file[sizeof folder + 16];
 
@@ -46,6 +48,43 @@ static void a_plugin_in_nccls_file_is_the_users(void **state)
     assert_false(gets_plugin());
 }
 
+/* Writes a comment of `bytes` bytes, and `rest` right after it. */
+static void write_after_comment(size_t bytes, const char *rest)
+{
+    static char text[2 * LIMIT_BYTES];
+    memset(text, '#', bytes);
+    snprintf(text + bytes, sizeof text - bytes, "%s", rest);
+    write_file(text);
+}
+
+static void only_lines_within_the_limit_count(void **state)
+{
+    (void)state;
+    static const char line[] = "\nNCCL_IB_DISABLE=10";
+    write_after_comment(LIMIT_BYTES - strlen(line), line);
+    assert_true(gets_plugin());
+    write_after_comment(LIMIT_BYTES - strlen(line) + 1, line);
+    assert_false(gets_plugin());
+}
+
+static void the_end_of_a_long_line_is_no_line(void **state)
+{
+    (void)state;
+    for (size_t bytes = 1020; bytes < 1030; bytes++) {
+        write_after_comment(bytes, "NCCL_IB_DISABLE=1\n");
+        assert_false(gets_plugin());
+    }
+}
+
+static void a_file_without_an_end_chooses_nothing(void **state)
+{
+    (void)state;
+    setenv("NCCL_CONF_FILE", "/dev/zero", 1);
+    plait_nccl_surroundings found = plait_nccl_look_around(folder);
+    setenv("NCCL_CONF_FILE", file, 1);
+    assert_false(found.is_asked || found.user_has_chosen);
+}
+
 int main(void)
 {
     clearenv();
@@ -57,6 +96,9 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(rdma_keeps_the_plugin_out_unless_it_is_off_or_the_user_asks),
         cmocka_unit_test(a_plugin_in_nccls_file_is_the_users),
+        cmocka_unit_test(only_lines_within_the_limit_count),
+        cmocka_unit_test(the_end_of_a_long_line_is_no_line),
+        cmocka_unit_test(a_file_without_an_end_chooses_nothing),
     };
     int failed = cmocka_run_group_tests(tests, NULL, NULL);
     unlink(file);

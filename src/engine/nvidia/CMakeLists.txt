@@ -1,5 +1,5 @@
 # Finding NVIDIA's library needs no CUDA, since PLAIT_DISABLE works in any build.
-set(sources library.c linkage.c network.c pairing.c search.c)
+set(sources library.c linkage.c network.c pairing.c search.c variables.c)
 if(PLAIT_CUDA_FOUND)
     list(APPEND sources audit.c beacons.c choice.c comm.c engine.c enqueue.c faults.c monitor.c
         pairs.c slate.c sort.c ticket.c tracker.c translate.c)

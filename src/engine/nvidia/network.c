@@ -2,6 +2,7 @@
 
 #include "base/settings.h"
 #include "engine/nvidia/search.h"
+#include "engine/nvidia/variables.h"
 
 #include <dirent.h>
 #include <dlfcn.h>
@@ -14,53 +15,13 @@
 
 #define PLUGIN "libnccl-net-plait.so"
 #define VENDORS_PLUGIN "libnccl-net.so"
-#define VALUE_BYTES PATH_MAX
 #define LONGEST_PLUGIN_PATH 254
-
-/* ---- NCCL's variables, which it takes from the environment or else from its files ---- */
-
-/* As NCCL reads them, and not as leniently as the drop-in does in nccl/conf.c. */
-static bool read_from_file(const char *path, const char *name, char value[VALUE_BYTES])
-{
-    FILE *file = fopen(path, "re");
-    if (file == NULL) {
-        return false;
-    }
-    char line[1024];
-    size_t length = strlen(name);
-    bool is_found = false;
-    while (!is_found && fgets(line, sizeof line, file) != NULL) {
-        is_found = strncmp(line, name, length) == 0 && line[length] == '=';
-    }
-    fclose(file);
-    if (is_found) {
-        const char *start = line + length + 1;
-        snprintf(value, VALUE_BYTES, "%.*s", (int)strcspn(start, " \t\r\n"), start);
-    }
-    return is_found;
-}
-
-/* Gives `value`, which is empty if the variable is unset. */
-static const char *read_variable(const char *name, char value[VALUE_BYTES])
-{
-    const char *given = getenv(name);
-    const char *named_file = getenv("NCCL_CONF_FILE");
-    const char *home = getenv("HOME");
-    char usual_file[PATH_MAX];
-    snprintf(usual_file, sizeof usual_file, "%s/.nccl.conf", home != NULL ? home : "");
-    snprintf(value, VALUE_BYTES, "%s", given != NULL ? given : "");
-    bool has_named_file = named_file != NULL && named_file[0] != '\0';
-    if (given == NULL && !read_from_file(has_named_file ? named_file : usual_file, name, value)) {
-        read_from_file("/etc/nccl.conf", name, value);
-    }
-    return value;
-}
 
 /* As NCCL reads its own. */
 static bool is_on(const char *name)
 {
-    char value[VALUE_BYTES];
-    return strtol(read_variable(name, value), NULL, 0) != 0;
+    char value[PLAIT_NCCL_VALUE_BYTES];
+    return strtol(plait_nccl_read_variable(name, value), NULL, 0) != 0;
 }
 
 /* ---- The machine ---- */
@@ -89,14 +50,15 @@ static bool has_vendors_plugin(void)
 
 plait_nccl_surroundings plait_nccl_look_around(const char *cards)
 {
-    char plugin[VALUE_BYTES];
-    char network[VALUE_BYTES];
-    char balance[VALUE_BYTES];
-    bool names_plugin = read_variable("NCCL_NET_PLUGIN", plugin)[0] != '\0';
+    char plugin[PLAIT_NCCL_VALUE_BYTES];
+    char network[PLAIT_NCCL_VALUE_BYTES];
+    char balance[PLAIT_NCCL_VALUE_BYTES];
+    bool names_plugin = plait_nccl_read_variable("NCCL_NET_PLUGIN", plugin)[0] != '\0';
     return (plait_nccl_surroundings){
-        .is_asked = plait_switch_is_on(read_variable("ACCL_IB_QPS_LOAD_BALANCE", balance)),
+        .is_asked =
+            plait_switch_is_on(plait_nccl_read_variable("ACCL_IB_QPS_LOAD_BALANCE", balance)),
         .names_ours = strcmp(plugin, "plait") == 0 || strcmp(basename(plugin), PLUGIN) == 0,
-        .user_has_chosen = names_plugin || read_variable("NCCL_NET", network)[0] != '\0',
+        .user_has_chosen = names_plugin || plait_nccl_read_variable("NCCL_NET", network)[0] != '\0',
         .has_vendors_plugin = !names_plugin && has_vendors_plugin(),
         .has_rdma = !is_on("NCCL_IB_DISABLE") && lists_any(cards),
     };
@@ -156,8 +118,9 @@ static void settle(void)
                          "NCCL takes";
     }
     /* NCCL would pass over a plugin that has another name than this gives. */
-    char network[VALUE_BYTES];
-    if (settled.has_plugin && settled.is_asked && read_variable("NCCL_NET", network)[0] != '\0') {
+    char network[PLAIT_NCCL_VALUE_BYTES];
+    if (settled.has_plugin && settled.is_asked &&
+        plait_nccl_read_variable("NCCL_NET", network)[0] != '\0') {
         setenv("NCCL_NET", "plait", 1);
     }
 }
