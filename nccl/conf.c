@@ -11,6 +11,8 @@
 #include <unistd.h>
 
 #define LARGEST_FILE_BYTES ((size_t)64 << 10)
+
+/* This and take_line() restate src/base/lines.h, which is no part of the public API. */
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 static char *trim(char *text)

@@ -7,8 +7,8 @@ function(plait_layer name)
 endfunction()
 
 plait_layer(plait_base
-    SOURCES base/array.c base/deck.c base/error.c base/log.c base/misspelt.c base/settings.c
-        base/socket.c base/system.c base/text.c base/types.c
+    SOURCES base/array.c base/deck.c base/error.c base/lines.c base/log.c base/misspelt.c
+        base/settings.c base/socket.c base/system.c base/text.c base/types.c
     USES Threads::Threads)
 add_subdirectory(tuning)
 add_subdirectory(reduce)

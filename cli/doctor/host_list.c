@@ -1,12 +1,11 @@
 #include "doctor/host_list.h"
 
+#include "base/lines.h"
 #include "link/ip/address.h"
 
 #include <ctype.h>
 #include <stdlib.h>
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
-#define NO_BREAK_SPACE "\xc2\xa0"
 #define SEPARATORS " \t,;\"'"
 #define DIGITS "0123456789"
 #define NAME_BYTES 256
@@ -141,8 +140,8 @@ static void blank_out(char *text, const char *mark)
 static plait_status parse_line(char *line, size_t number, const char *source, reading *list)
 {
     line[strcspn(line, "#")] = '\0';
-    blank_out(line, BYTE_ORDER_MARK);
-    blank_out(line, NO_BREAK_SPACE);
+    blank_out(line, PLAIT_BYTE_ORDER_MARK);
+    blank_out(line, PLAIT_NO_BREAK_SPACE);
     for (line += strspn(line, SEPARATORS); *line != '\0'; line += strspn(line, SEPARATORS)) {
         char *word = line;
         line += word_length(line);
@@ -161,16 +160,14 @@ static plait_status parse_line(char *line, size_t number, const char *source, re
 plait_status doctor_parse_hosts(const char *text, const char *source, json_t *names)
 {
     reading list = {.names = names};
-    char *line = doctor_alloc(strlen(text) + 1, 1);
+    plait_span rest = {text, strlen(text)};
+    char *line = doctor_alloc(rest.length + 1, 1);
     plait_status status = PLAIT_OK;
-    for (size_t number = 1; *text != '\0' && status == PLAIT_OK; number++) {
-        size_t length = strcspn(text, "\r\n");
-        memcpy(line, text, length);
-        line[length] = '\0';
+    for (size_t number = 1; rest.length > 0 && status == PLAIT_OK; number++) {
+        plait_span taken = plait_span_take_line(&rest);
+        memcpy(line, taken.start, taken.length);
+        line[taken.length] = '\0';
         status = parse_line(line, number, source, &list);
-        text += length;
-        text += *text == '\r';
-        text += *text == '\n';
     }
     free(line);
     if (status == PLAIT_OK && json_array_size(names) == 0) {

@@ -1,5 +1,6 @@
 #include "records/parse.h"
 
+#include "base/lines.h"
 #include "records/decode.h"
 
 #include <ctype.h>
@@ -8,13 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define CHECKSUM_BYTES (sizeof PLAIT_CHECKSUM_KEY "01234567\"}" - 1)
-
-typedef struct span {
-    const char *start;
-    size_t length;
-} span;
 
 /* The members of a line that say where it belongs, and those of a header that no portrait has. */
 typedef struct envelope {
@@ -54,30 +49,23 @@ typedef struct reading {
     uint64_t *indexes; /* By which other lines name each of the portrait's groups. */
 } reading;
 
-static bool starts_with(span line, const char *prefix)
+static bool starts_with(plait_span line, const char *prefix)
 {
     return line.length >= strlen(prefix) && memcmp(line.start, prefix, strlen(prefix)) == 0;
 }
 
-/* An editor on Windows may have been at the file. */
-static span take_line(span *rest)
+static plait_span trimmed(plait_span line)
 {
-    const char *newline = memchr(rest->start, '\n', rest->length);
-    span line = {rest->start, newline != NULL ? (size_t)(newline - rest->start) + 1 : rest->length};
-    *rest = (span){rest->start + line.length, rest->length - line.length};
-    if (starts_with(line, BYTE_ORDER_MARK)) {
-        line = (span){line.start + strlen(BYTE_ORDER_MARK), line.length - strlen(BYTE_ORDER_MARK)};
-    }
     while (line.length > 0 && isspace((unsigned char)line.start[line.length - 1])) {
         line.length--;
     }
     while (line.length > 0 && isspace((unsigned char)line.start[0])) {
-        line = (span){line.start + 1, line.length - 1};
+        line = (plait_span){line.start + 1, line.length - 1};
     }
     return line;
 }
 
-static bool is_sound(span line)
+static bool is_sound(plait_span line)
 {
     if (line.length < CHECKSUM_BYTES) {
         return false;
@@ -89,7 +77,7 @@ static bool is_sound(span line)
     return memcmp(line.start + covered, ending, CHECKSUM_BYTES) == 0;
 }
 
-static bool is_detail(span line)
+static bool is_detail(plait_span line)
 {
     return starts_with(line, "{\"line\":\"call\"") || starts_with(line, "{\"line\":\"counter\"") ||
            starts_with(line, "{\"line\":\"peer\"") || starts_with(line, "{\"line\":\"path\"");
@@ -308,8 +296,9 @@ plait_status cli_saves_parse(cli_saves *saves, const char *text, size_t bytes, c
     reading open = {0};
     plait_status status = PLAIT_OK;
     *stray_lines = 0;
-    for (span rest = {text, bytes}; rest.length > 0 && status == PLAIT_OK;) {
-        span line = take_line(&rest);
+    for (plait_span rest = {text, bytes}; rest.length > 0 && status == PLAIT_OK;) {
+        /* Files that an editor has marked may have been joined. */
+        plait_span line = trimmed(plait_span_unmarked(plait_span_take_line(&rest)));
         if (line.length == 0 || (briefly && is_detail(line))) {
             continue;
         }

@@ -1,20 +1,13 @@
+#include "base/lines.h"
 #include "tuning/words.h"
 
 #include <ctype.h>
 #include <string.h>
 #include <strings.h>
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
-#define NO_BREAK_SPACE "\xc2\xa0"
 #define FORMAT_NAME "plait-tuning"
 #define FORMAT_VERSION 1
 #define MOST_QUOTED_BYTES 60
-
-/* A piece of the text. */
-typedef struct span {
-    const char *start;
-    size_t length;
-} span;
 
 /* The entries that say what a section is for. All must be there. */
 enum {
@@ -40,31 +33,31 @@ typedef struct parser {
 
 /* ---- Words ---- */
 
-static bool starts_with(span text, const char *word)
+static bool starts_with(plait_span text, const char *word)
 {
     return text.length >= strlen(word) && strncasecmp(text.start, word, strlen(word)) == 0;
 }
 
-static span after(span text, size_t length)
+static plait_span after(plait_span text, size_t length)
 {
-    return (span){text.start + length, text.length - length};
+    return (plait_span){text.start + length, text.length - length};
 }
 
-static span before(span text, const char *stop)
+static plait_span before(plait_span text, const char *stop)
 {
-    return (span){text.start, (size_t)(stop - text.start)};
+    return (plait_span){text.start, (size_t)(stop - text.start)};
 }
 
 /* The length of the blank that `text` starts with, or 0. Quotes mean nothing, so they count. */
-static size_t blank_at(span text)
+static size_t blank_at(plait_span text)
 {
-    if (starts_with(text, NO_BREAK_SPACE)) {
-        return strlen(NO_BREAK_SPACE);
+    if (starts_with(text, PLAIT_NO_BREAK_SPACE)) {
+        return strlen(PLAIT_NO_BREAK_SPACE);
     }
     return text.length > 0 && text.start[0] != '\0' && strchr(" \t\"'", text.start[0]) != NULL;
 }
 
-static span trimmed(span text)
+static plait_span trimmed(plait_span text)
 {
     while (blank_at(text) > 0) {
         text = after(text, blank_at(text));
@@ -75,16 +68,16 @@ static span trimmed(span text)
         at += plait_max(blank, 1);
         length = blank == 0 ? at : length;
     }
-    return (span){text.start, length};
+    return (plait_span){text.start, length};
 }
 
-static bool is_word(span text, const char *word)
+static bool is_word(plait_span text, const char *word)
 {
     return text.length == strlen(word) && starts_with(text, word);
 }
 
 /* Its position, or -1. */
-static int find_word(span text, const char *const *words)
+static int find_word(plait_span text, const char *const *words)
 {
     for (int i = 0; words[i] != NULL; i++) {
         if (is_word(text, words[i])) {
@@ -95,7 +88,7 @@ static int find_word(span text, const char *const *words)
 }
 
 /* Takes at most ten digits, so that nothing wraps, even times a GiB. */
-static bool take_number(span *text, uint64_t *number)
+static bool take_number(plait_span *text, uint64_t *number)
 {
     size_t taken = 0;
     *number = 0;
@@ -107,7 +100,7 @@ static bool take_number(span *text, uint64_t *number)
     return taken > 0;
 }
 
-static bool parse_bytes(span text, uint64_t *bytes)
+static bool parse_bytes(plait_span text, uint64_t *bytes)
 {
     if (is_word(text, PLAIT_UNLIMITED_WORD)) {
         *bytes = PLAIT_UNLIMITED;
@@ -130,7 +123,7 @@ static bool parse_bytes(span text, uint64_t *bytes)
 /* ---- Errors ---- */
 
 /* Quotes `found` in printable ASCII, since a damaged file may hold anything. */
-static plait_status refuse(const parser *self, span found, const char *expected)
+static plait_status refuse(const parser *self, plait_span found, const char *expected)
 {
     char quoted[MOST_QUOTED_BYTES + 1] = "";
     for (size_t i = 0; i < plait_min(found.length, MOST_QUOTED_BYTES); i++) {
@@ -143,7 +136,7 @@ static plait_status refuse(const parser *self, span found, const char *expected)
                       self->line, quoted, expected);
 }
 
-static plait_status refuse_value(const parser *self, plait_knob knob, span found)
+static plait_status refuse_value(const parser *self, plait_knob knob, plait_span found)
 {
     const plait_knob_info *info = &plait_knob_table[knob];
     char buffer[128];
@@ -164,9 +157,9 @@ static plait_status refuse_section(const parser *self, const char *fault, const 
 
 /* ---- Entries ---- */
 
-static plait_status take_count(const parser *self, span value, int *count)
+static plait_status take_count(const parser *self, plait_span value, int *count)
 {
-    span rest = value;
+    plait_span rest = value;
     uint64_t number = 0;
     if (!take_number(&rest, &number) || rest.length > 0 || number < 1 || number > INT32_MAX) {
         return refuse(self, value, "a whole number from 1 up");
@@ -175,7 +168,7 @@ static plait_status take_count(const parser *self, span value, int *count)
     return PLAIT_OK;
 }
 
-static plait_status take_key(const parser *self, int key, span value)
+static plait_status take_key(const parser *self, int key, plait_span value)
 {
     plait_setup *setup = &self->section->setup;
     if (key == KEY_HARDWARE) {
@@ -193,7 +186,7 @@ static plait_status take_key(const parser *self, int key, span value)
     return PLAIT_OK;
 }
 
-static bool parse_knob(const plait_knob_info *info, span text, uint64_t *value)
+static bool parse_knob(const plait_knob_info *info, plait_span text, uint64_t *value)
 {
     if (info->unit == 0) {
         int engine = find_word(text, plait_engine_words);
@@ -204,7 +197,7 @@ static bool parse_knob(const plait_knob_info *info, span text, uint64_t *value)
            *value % info->unit == 0;
 }
 
-static plait_status take_knob(const parser *self, plait_knob knob, span text)
+static plait_status take_knob(const parser *self, plait_knob knob, plait_span text)
 {
     uint64_t value = 0;
     if (!parse_knob(&plait_knob_table[knob], text, &value)) {
@@ -214,15 +207,15 @@ static plait_status take_knob(const parser *self, plait_knob knob, span text)
     return PLAIT_OK;
 }
 
-static plait_status take_entry(parser *self, span line)
+static plait_status take_entry(parser *self, plait_span line)
 {
     static const char once[] = "each entry only once in a section";
     const char *equals = memchr(line.start, '=', line.length);
     if (self->section == NULL || equals == NULL) {
         return refuse(self, line, self->section == NULL ? "a heading" : "NAME = VALUE");
     }
-    span name = trimmed(before(line, equals));
-    span value = trimmed(after(line, (size_t)(equals - line.start) + 1));
+    plait_span name = trimmed(before(line, equals));
+    plait_span value = trimmed(after(line, (size_t)(equals - line.start) + 1));
     self->section->end = self->next_line;
     int key = find_word(name, keys);
     if (key >= 0) {
@@ -279,13 +272,14 @@ static plait_status close_section(parser *self)
     return PLAIT_OK;
 }
 
-static plait_status open_section(parser *self, span line)
+static plait_status open_section(parser *self, plait_span line)
 {
     PLAIT_TRY(close_section(self));
     bool is_closed = line.length > 1 && line.start[line.length - 1] == ']';
     int buffers = -1;
     if (is_closed) {
-        buffers = find_word(trimmed((span){line.start + 1, line.length - 2}), plait_buffers_words);
+        buffers =
+            find_word(trimmed((plait_span){line.start + 1, line.length - 2}), plait_buffers_words);
     }
     if (buffers < 0) {
         return refuse(self, line, "[host buffers] or [GPU buffers]");
@@ -303,26 +297,20 @@ static plait_status open_section(parser *self, span line)
 
 /* ---- Lines ---- */
 
-/* Moves past a line, which ends in LF, CR or both. */
-static span take_any_line(parser *self)
+static plait_span take_any_line(parser *self)
 {
-    span rest = after((span){self->text, self->bytes}, self->next_line);
-    span line = {rest.start, 0};
-    while (line.length < rest.length && rest.start[line.length] != '\n' &&
-           rest.start[line.length] != '\r') {
-        line.length++;
-    }
-    size_t ending = starts_with(after(rest, line.length), "\r\n") ? 2 : 1;
+    plait_span rest = after((plait_span){self->text, self->bytes}, self->next_line);
+    plait_span line = plait_span_take_line(&rest);
     self->line_start = self->next_line;
-    self->next_line += plait_min(line.length + ending, rest.length);
+    self->next_line = self->bytes - rest.length;
     self->line++;
     return line;
 }
 
 /* The next line that says anything, without its comment. Empty at the end of the text. */
-static span take_line(parser *self)
+static plait_span take_line(parser *self)
 {
-    span line = {self->text, 0};
+    plait_span line = {self->text, 0};
     while (line.length == 0 && self->next_line < self->bytes) {
         line = take_any_line(self);
         const char *comment = memchr(line.start, '#', line.length);
@@ -333,19 +321,19 @@ static span take_line(parser *self)
 
 static plait_status take_first_line(parser *self)
 {
-    span whole = {self->text, self->bytes};
-    if (starts_with(whole, "\xff\xfe") || starts_with(whole, "\xfe\xff")) {
+    plait_span whole = {self->text, self->bytes};
+    if (plait_span_is_utf_16(whole)) {
         return plait_fail(PLAIT_ERR_SETTING, "%s is in UTF-16; save it as UTF-8", self->name);
     }
-    self->next_line = starts_with(whole, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0;
-    span line = take_line(self);
+    self->next_line = whole.length - plait_span_unmarked(whole).length;
+    plait_span line = take_line(self);
     if (line.length == 0) {
         return plait_fail(PLAIT_ERR_SETTING, "%s is empty", self->name);
     }
     if (!starts_with(line, FORMAT_NAME)) {
         return refuse(self, line, "a tuning table, which starts with " PLAIT_TABLE_FIRST_LINE);
     }
-    span rest = trimmed(after(line, strlen(FORMAT_NAME)));
+    plait_span rest = trimmed(after(line, strlen(FORMAT_NAME)));
     uint64_t version = 0;
     if (!take_number(&rest, &version) || rest.length > 0 || version != FORMAT_VERSION) {
         return refuse(self, line, PLAIT_TABLE_FIRST_LINE ", the latest that this Plait knows");
@@ -359,7 +347,7 @@ plait_status plait_table_parse(const char *text, size_t bytes, const char *name,
     table->digest = 1;
     table->count = 0;
     PLAIT_TRY(take_first_line(&self));
-    span line = take_line(&self);
+    plait_span line = take_line(&self);
     for (; !is_word(line, PLAIT_TABLE_LAST_LINE); line = take_line(&self)) {
         if (line.length == 0) {
             return plait_fail(PLAIT_ERR_SETTING, "%s is cut short: its last line is not \"%s\"",

@@ -1,5 +1,6 @@
 plait_add_test(test_settings SOURCES test_settings.c USES plait_base plait_nccl_variables)
 plait_add_test(test_deck SOURCES test_deck.c USES plait_base)
+plait_add_test(test_lines SOURCES test_lines.c USES plait_base)
 plait_add_test(test_wording SOURCES test_wording.c USES plait_diagnose)
 plait_add_test(test_record SOURCES test_record.c USES Threads::Threads)
 plait_add_test(test_arena SOURCES test_arena.c USES plait_link)
