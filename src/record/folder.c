@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "base/lines.h"
 #include "base/system.h"
 
 #include <errno.h>
@@ -150,6 +151,12 @@ static bool is_listed(const char *list, const char *name)
     return false;
 }
 
+/* It may lack the mark, but then has zero bytes. */
+static bool is_utf_16(const char *list, size_t length)
+{
+    return plait_span_is_utf_16((plait_span){list, length}) || strlen(list) < length;
+}
+
 /* A list that cannot be read is an error, since writing a new one would lose its hosts. */
 static plait_status read_list(const open_folder *folder, char *list)
 {
@@ -161,8 +168,8 @@ static plait_status read_list(const open_folder *folder, char *list)
     if (length == (ssize_t)LONGEST_LIST_BYTES) {
         errno = EFBIG;
         length = -1;
-    } else if (length > 0 && strlen(list) < (size_t)length) {
-        errno = EILSEQ; /* Zero bytes, as UTF-16 has. */
+    } else if (length > 0 && is_utf_16(list, (size_t)length)) {
+        errno = EILSEQ;
         length = -1;
     }
     plait_status status =
@@ -186,9 +193,10 @@ static plait_status extend_list(const open_folder *folder, const plait_hosts *ex
     }
     plait_status status = read_list(folder, list);
     char *end = list + strlen(list);
+    const char *names = plait_span_unmarked((plait_span){list, strlen(list)}).start;
     for (size_t i = 0; i < excluded->count; i++) {
-        if (!is_listed(list, excluded->names[i].text)) {
-            end = stpcpy(stpcpy(end, end > list ? "," : ""), excluded->names[i].text);
+        if (!is_listed(names, excluded->names[i].text)) {
+            end = stpcpy(stpcpy(end, end > names ? "," : ""), excluded->names[i].text);
         }
     }
     if (status == PLAIT_OK) {

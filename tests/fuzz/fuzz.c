@@ -1,6 +1,7 @@
 #include "fuzz/fuzz.h"
 
 #include "base/log.h"
+#include "dedup/ledgers.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -9,9 +10,9 @@
 #include <unistd.h>
 
 const fuzz_target *const fuzz_targets[] = {
-    &fuzz_handshake, &fuzz_frames, &fuzz_notices, &fuzz_notes,    &fuzz_portraits,
-    &fuzz_ids,       &fuzz_places, &fuzz_id_file, &fuzz_settings, &fuzz_conf,
-    &fuzz_hosts,     &fuzz_facts,  &fuzz_records, &fuzz_tuning,   NULL,
+    &fuzz_handshake, &fuzz_frames,  &fuzz_packets, &fuzz_notices,  &fuzz_notes,  &fuzz_portraits,
+    &fuzz_ids,       &fuzz_places,  &fuzz_id_file, &fuzz_settings, &fuzz_conf,   &fuzz_hosts,
+    &fuzz_facts,     &fuzz_records, &fuzz_tuning,  &fuzz_exclude,  &fuzz_ledger, NULL,
 };
 
 const fuzz_target *fuzz_find(const char *name)
@@ -109,6 +110,27 @@ const char *fuzz_file(fuzz_input input)
     FUZZ_REQUIRE(ftruncate(fd, 0) == 0);
     FUZZ_REQUIRE(pwrite(fd, input.start, input.bytes, 0) == (ssize_t)input.bytes);
     return path;
+}
+
+static char folder[PATH_MAX];
+
+static void remove_folder(void)
+{
+    dedup_folder_remove(folder);
+}
+
+const char *fuzz_folder_with(const char *name, fuzz_input input)
+{
+    if (folder[0] == '\0') {
+        FUZZ_REQUIRE(dedup_folder_make(folder) == PLAIT_OK && atexit(remove_folder) == 0);
+    }
+    char path[PATH_MAX + NAME_MAX];
+    snprintf(path, sizeof path, "%s/%s", folder, name);
+    unlink(path); /* A file system may flush a file that is truncated. */
+    FILE *file = fopen(path, "we");
+    FUZZ_REQUIRE(file != NULL && fwrite(input.start, 1, input.bytes, file) == input.bytes);
+    FUZZ_REQUIRE(fclose(file) == 0);
+    return folder;
 }
 
 FILE *fuzz_sink(void)

@@ -24,9 +24,9 @@ typedef struct fuzz_target {
     int rounds; /* For the seeded run: what takes a fraction of a second. */
 } fuzz_target;
 
-extern const fuzz_target fuzz_conf, fuzz_facts, fuzz_frames, fuzz_handshake, fuzz_hosts,
-    fuzz_id_file, fuzz_ids, fuzz_notes, fuzz_notices, fuzz_places, fuzz_portraits, fuzz_records,
-    fuzz_settings, fuzz_tuning;
+extern const fuzz_target fuzz_conf, fuzz_exclude, fuzz_facts, fuzz_frames, fuzz_handshake,
+    fuzz_hosts, fuzz_id_file, fuzz_ids, fuzz_ledger, fuzz_notes, fuzz_notices, fuzz_packets,
+    fuzz_places, fuzz_portraits, fuzz_records, fuzz_settings, fuzz_tuning;
 
 /* Ends with null. */
 extern const fuzz_target *const fuzz_targets[];
@@ -56,6 +56,9 @@ void fuzz_sow_texts(fuzz_sow *sow, const char *const *texts);
 
 /* A path at which the input can be read, until the next call. */
 const char *fuzz_file(fuzz_input input);
+
+/* A folder in which the input is the file `name`. It is the same each time, and goes at exit. */
+const char *fuzz_folder_with(const char *name, fuzz_input input);
 
 /* Takes any output. */
 FILE *fuzz_sink(void);

@@ -119,6 +119,19 @@ class ScribeTest(CommandTest):
         self.assertIn("cannot read exclude.txt", self.scribe("dead:2:new", "wait")[1])
         self.assertEqual((self.folder / "exclude.txt").read_text("utf-16"), "n1,n2")
 
+    def test_an_empty_list_in_utf_16_is_left_whole(self):
+        self.folder.mkdir(parents=True)
+        (self.folder / "exclude.txt").write_text("", encoding="utf-16")
+        self.assertIn("cannot read exclude.txt", self.scribe("dead:2:new", "wait")[1])
+        self.assertEqual((self.folder / "exclude.txt").read_text("utf-16"), "")
+
+    def test_a_byte_order_mark_is_no_part_of_a_name(self):
+        self.folder.mkdir(parents=True)
+        for before, after in (("n1,n2", "n1,n2"), ("", "n1")):
+            (self.folder / "exclude.txt").write_text(before, encoding="utf-8-sig")
+            self.scribe("dead:1:n1")
+            self.assertEqual((self.folder / "exclude.txt").read_text("utf-8-sig"), after)
+
     def test_a_list_that_is_too_long_to_read_is_left_whole(self):
         self.folder.mkdir(parents=True)
         names = ",".join(f"n{number}" for number in range(200_000))
