@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 
+#include <errno.h>
 #include <netdb.h>
 #include <string.h>
 
@@ -31,6 +32,11 @@ static void add_address(plait_host *host, plait_ip ip)
     }
 }
 
+const char *plait_host_failure_text(int cause)
+{
+    return cause == EAI_SYSTEM ? strerror(errno) : gai_strerror(cause);
+}
+
 plait_status plait_host_find(const plait_host_address *address, const plait_settings *settings,
                              plait_host *host)
 {
@@ -45,7 +51,7 @@ plait_status plait_host_find(const plait_host_address *address, const plait_sett
         return plait_fail(PLAIT_ERR_SYSTEM,
                           "cannot find the host \"%s\" (from %s): %s. Check the name%s, or give "
                           "an address in numbers",
-                          address->name, address->source, gai_strerror(cause),
+                          address->name, address->source, plait_host_failure_text(cause),
                           hints.ai_family != AF_UNSPEC ? " and PLAIT_SOCKET_FAMILY" : "");
     }
     for (const struct addrinfo *entry = list; entry != NULL; entry = entry->ai_next) {

@@ -21,4 +21,7 @@ plait_status plait_host_find(const plait_host_address *address, const plait_sett
 plait_status plait_host_listen(const plait_host_address *address, const plait_host *host,
                                const plait_settings *settings, plait_listener *listener);
 
+/* Why getaddrinfo() has just returned `cause`. Its own words would be only "System error". */
+const char *plait_host_failure_text(int cause);
+
 #endif

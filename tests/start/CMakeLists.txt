@@ -15,6 +15,7 @@ if(TARGET PkgConfig::open_mpi)
 endif()
 
 plait_add_test(test_start_places SOURCES test_places.c USES plait_rendezvous)
+target_link_options(test_start_places PRIVATE LINKER:--wrap=getaddrinfo)
 plait_add_test(test_start_calls SOURCES test_calls.c USES plait Threads::Threads)
 
 plait_add_bed_test(test_start_examples COMMAND test_examples.py)

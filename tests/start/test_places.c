@@ -1,9 +1,12 @@
 /* What Plait makes of addresses, ids, node lists and the variables of launchers. */
+#include "rendezvous/host.h"
 #include "rendezvous/id.h"
 #include "rendezvous/launcher.h"
 #include "rendezvous/names.h"
 #include "support/cmocka.h"
 
+#include <errno.h>
+#include <netdb.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -264,6 +267,32 @@ static void a_bad_variable_is_named(void **state)
     }
 }
 
+int __wrap_getaddrinfo(const char *name, const char *service, const struct addrinfo *hints,
+                       struct addrinfo **list);
+
+/* As in a process that has no descriptor left. */
+int __wrap_getaddrinfo(const char *name, const char *service, const struct addrinfo *hints,
+                       struct addrinfo **list)
+{
+    (void)name;
+    (void)service;
+    (void)hints;
+    (void)list;
+    errno = EMFILE;
+    return EAI_SYSTEM;
+}
+
+static void a_look_up_that_the_system_fails_gives_the_cause(void **state)
+{
+    (void)state;
+    set_environment("");
+    plait_settings settings = settings_now();
+    plait_host_address address = {.name = "node1", .source = "MASTER_ADDR"};
+    plait_host host;
+    assert_int_equal(plait_host_find(&address, &settings, &host), PLAIT_ERR_SYSTEM);
+    assert_non_null(strstr(plait_last_error(), strerror(EMFILE)));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -277,6 +306,7 @@ int main(void)
         cmocka_unit_test(launchers_name_a_host_and_ports),
         cmocka_unit_test(a_job_known_to_be_on_one_host_needs_no_address),
         cmocka_unit_test(a_bad_variable_is_named),
+        cmocka_unit_test(a_look_up_that_the_system_fails_gives_the_cause),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

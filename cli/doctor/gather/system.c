@@ -3,6 +3,7 @@
 
 #include "base/system.h"
 #include "link/ip/address.h"
+#include "rendezvous/host.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -104,7 +105,7 @@ json_t *doctor_gather_name(const void *name)
     int cause = getaddrinfo(name, NULL, &hints, &found);
     plait_endpoint first;
     if (cause != 0) {
-        doctor_set_text(facts, "error", gai_strerror(cause));
+        doctor_set_text(facts, "error", plait_host_failure_text(cause));
         return facts;
     }
     if (plait_endpoint_from_sockaddr(found->ai_addr, &first)) {
