@@ -3,10 +3,14 @@
 import json
 import os
 import unittest
+from pathlib import Path
 
 from cli.command import BUILD, CommandTest
 
 SCRIVENER = BUILD / "tests/record/scrivener"
+
+# Never made anew: programs that were written against it must go on working.
+KEPT_VERDICT = Path(__file__).with_name("verdict-version-1.json")
 
 
 class ScribeTest(CommandTest):
@@ -75,6 +79,16 @@ class ScribeTest(CommandTest):
         self.assertEqual(named, ["dead", 3, "c", 103, True])
         self.assertEqual(verdict["exclude_hosts"], ["a", "b", "c"])
         self.assertEqual(self.excluded(), "a,b,c")
+
+    def test_a_verdict_keeps_every_field_of_version_1(self):
+        self.scribe("frozen:1:a", "dead:3:c")
+        kept, verdict = json.loads(KEPT_VERDICT.read_text()), self.verdict()
+        for name in kept:
+            self.assertIs(type(verdict.get(name)), type(kept[name]), name)
+        for name in kept.keys() - {"wall_ns", "text", "advice", "suspects"}:
+            self.assertEqual(verdict[name], kept[name], name)
+        (kept_suspect,), (suspect,) = kept["suspects"], verdict["suspects"]
+        self.assertLessEqual(kept_suspect.items(), suspect.items())
 
     def test_the_programs_faults_exclude_nobody(self):
         self.scribe("absent:1:a", "deadlock:2:b", "mismatch:3:c")
