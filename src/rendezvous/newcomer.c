@@ -181,6 +181,16 @@ static bool is_past_curfew(void)
     return has_ended;
 }
 
+/* Set-up sizes its tables by these, as it does by a program's own after checking them. */
+static plait_status check_ticket(const newcomer *self, const plait_ticket *ticket)
+{
+    if (ticket->rank >= 0 && ticket->rank < ticket->size && ticket->size <= PLAIT_MAX_RANKS) {
+        return PLAIT_OK;
+    }
+    return plait_fail(PLAIT_ERR_MISMATCH, "the job at %.300s offers rank %d of %d, which cannot be",
+                      self->entrance->text, (int)ticket->rank, (int)ticket->size);
+}
+
 /* `*fd` is to be closed after an error too. */
 static plait_status obtain(newcomer *self, plait_ticket *ticket, int *fd)
 {
@@ -190,8 +200,8 @@ static plait_status obtain(newcomer *self, plait_ticket *ticket, int *fd)
         if (*fd >= 0) {
             PLAIT_TRY(wait_there(self, *fd, ticket, &got));
         }
-        if (got == sizeof *ticket && ticket->size > 0) {
-            return PLAIT_OK;
+        if (got == sizeof *ticket && ticket->size != 0) {
+            return check_ticket(self, ticket);
         }
         if (got == sizeof *ticket || is_past_curfew()) {
             return plait_fail(PLAIT_ERR_EXCLUDED, "the job at %.300s has ended",

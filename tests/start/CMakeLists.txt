@@ -19,6 +19,7 @@ target_link_options(test_start_places PRIVATE LINKER:--wrap=getaddrinfo)
 plait_add_test(test_start_kept_ids SOURCES test_kept_ids.c USES plait_rendezvous)
 target_compile_definitions(test_start_kept_ids PRIVATE
     KEPT_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}/version-4")
+plait_add_test(test_start_tickets SOURCES test_tickets.c USES plait_rendezvous)
 plait_add_test(test_start_calls SOURCES test_calls.c USES plait Threads::Threads)
 
 plait_add_bed_test(test_start_examples COMMAND test_examples.py)
