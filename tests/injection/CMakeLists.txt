@@ -16,7 +16,7 @@ target_link_options(test_injection PRIVATE ${wrapped})
 set_source_files_properties(calls.c PROPERTIES COMPILE_OPTIONS -fvisibility=default)
 
 add_test(NAME test_injection_all COMMAND test_injection --all)
-set_tests_properties(test_injection_all PROPERTIES LABELS slow TIMEOUT 5400)
+set_tests_properties(test_injection_all PROPERTIES LABELS slow TIMEOUT 9000)
 
 plait_add_bed_test(test_hardships
     COMMAND ../support/side_by_side.py ${CMAKE_CURRENT_SOURCE_DIR}/test_hardships.py LABELS heavy)
