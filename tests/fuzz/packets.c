@@ -229,7 +229,8 @@ static void add_letter(far_script *seed, uint32_t number, uint64_t label, const 
 /* Ports, and then a call, an answer and a hanging up. */
 static void sow_letters(fuzz_sow *sow)
 {
-    static const plait_ports_letter ports = {.count = 2, .cards = {{"mlx5_0"}, {"mlx5_1"}}};
+    static const plait_ports_letter ports = {.count = 2,
+                                             .cards = {{.name = "mlx5_0"}, {.name = "mlx5_1"}}};
     far_script seed = {0};
     add_letter(&seed, 0, PORTS_LABEL, &ports, sizeof ports);
     for (uint8_t topic = 0; topic < 3; topic++) {
