@@ -106,6 +106,8 @@ def time_steps(hosts: int, width: int, uses_ddp: bool, steps: int) -> Times:
             for name, step in (("elastic", step_elastic), ("bare DDP", step_bare)):
                 times[name].append(sum(timed(step) for _ in range(4)) / 4)
         job.close()
+        # The cores move, so only the two runs of one turn can be compared.
+        times["cost"] = [ours - bare for ours, bare in zip(*times.values(), strict=True)]
         return {name: statistics.median(some[1:]) for name, some in times.items()}
 
     with Bed(hosts) as bed:
