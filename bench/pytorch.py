@@ -3,8 +3,8 @@
     .venv/bin/plait run -n 2 -- .venv/bin/python bench/pytorch.py collectives decoding ddp
 
 The suites "cuda" and "overlap" put both ranks on GPU 0, so run them under MPS, with NCCL 2.30 or
-later preloaded. The contenders take turns, and each figure is the median of the turns, on the slower
-rank. Every result is checked.
+later preloaded. The contenders take turns, and each figure is the median of the turns, on the
+slower rank. Every result is checked.
 """
 
 import argparse
