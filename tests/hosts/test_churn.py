@@ -20,8 +20,9 @@ LAYOUT = [0, 0, 1, 1, 2, 2]
 # It is never struck, so that what it keeps can be counted.
 SPARED = 3
 
-# The link keeps its record of a process for a minute, so memory settles only after that.
-SLACK_BYTES = 512 << 10
+# The link keeps its record of a process for a minute, so the heap settles only after that. Shared
+# memory swings by a MiB, with the rings that the latest newcomers have touched.
+SLACK_KIB = {"RssAnon": 512, "RssShmem": 1024}
 
 
 class Churn(Play):
@@ -31,6 +32,7 @@ class Churn(Play):
         self.folder = Path(folder.name)
         self.hosts = self.connected(3)
         self.processes = {}
+        self.peaks = dict.fromkeys(SLACK_KIB, 0)
 
     def start_rank(self, seat, variables):
         words = [SURVIVOR, "20000", self.folder / "stop"]
@@ -92,12 +94,15 @@ class Churn(Play):
             self.assertLess(time.monotonic(), deadline, self.transcript())
             time.sleep(0.02)
 
+    def note_memory(self):
+        status = Path(f"/proc/{self.processes[SPARED].pid}/status").read_text()
+        for kind, peak in self.peaks.items():
+            self.peaks[kind] = max(peak, int(re.search(rf"{kind}:\s+(\d+)", status)[1]))
+
     def holdings(self):
-        """Descriptors, and bytes of memory, once idle sockets have closed."""
+        """Descriptors, once idle sockets have closed, and the most KiB of memory so far."""
         time.sleep(3)
-        process = Path(f"/proc/{self.processes[SPARED].pid}")
-        resident = re.search(r"VmRSS:\s+(\d+)", (process / "status").read_text())
-        return len(list((process / "fd").iterdir())), 1024 * int(resident[1])
+        return len(os.listdir(f"/proc/{self.processes[SPARED].pid}/fd")), dict(self.peaks)
 
     def test_every_sum_is_right_and_little_is_kept(self):
         for seat in range(len(LAYOUT)):
@@ -109,15 +114,17 @@ class Churn(Play):
         while faults < FAULTS:
             strikes += 1
             faults += self.strike(draw, is_long_stop=strikes % 100 == 10)
+            self.note_memory()
             if early is None and faults >= FAULTS // 2:
                 early = self.holdings()
         late = self.holdings()
-        print(f"{faults} faults; descriptors and bytes: {early} half way, {late} at the end")
+        print(f"{faults} faults; descriptors and KiB: {early} half way, {late} at the end")
         (self.folder / "stop").touch()
         for process in self.processes.values():
             self.assertEqual(process.wait(PATIENCE_S), 0, self.transcript())
         self.assertLessEqual(late[0], early[0] + 10)
-        self.assertLessEqual(late[1], early[1] + SLACK_BYTES)
+        for kind, slack in SLACK_KIB.items():
+            self.assertLessEqual(late[1][kind], early[1][kind] + slack, kind)
 
 
 if __name__ == "__main__":

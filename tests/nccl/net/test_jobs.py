@@ -167,7 +167,9 @@ class Slow(PluginTest):
         self.launch(*VARIED, TIMEOUT="13s")
         self.flows()
         path.cut()
-        self.warns("NCCL is waiting, since process")
+        # A rank that had no data on the way takes longer to notice.
+        warning = "NCCL is waiting, since process"
+        self.until(lambda: warning in self.job.errors(0) + self.job.errors(1), "a rank warns")
         path.restore()
         self.flows()
         path.cut()
