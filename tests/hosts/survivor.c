@@ -3,9 +3,11 @@
  * a line on standard input.
  *
  * After the first sum of each communicator it prints "at SECONDS: members 0 1 3", by their first
- * ranks. If it cannot go on it prints "error at SECONDS: STATUS: MESSAGE" and exits with 3. */
+ * ranks, and then its heap's bytes in use. If it cannot go on it prints "error at SECONDS: STATUS:
+ * MESSAGE" and exits with 3. */
 #include "plait.h"
 
+#include <malloc.h>
 #include <poll.h>
 #include <pthread.h>
 #include <stdbool.h>
@@ -89,7 +91,7 @@ static void print_members(const int32_t *members)
     for (int rank = 0; rank < plait_comm_size(comm); rank++) {
         printf(" %d", members[rank]);
     }
-    puts(".");
+    printf(". Heap: %zu\n", mallinfo2().uordblks);
 }
 
 /* Returns PLAIT_OK once it is told to stop, or has grown. */

@@ -20,9 +20,12 @@ LAYOUT = [0, 0, 1, 1, 2, 2]
 # It is never struck, so that what it keeps can be counted.
 SPARED = 3
 
-# The link keeps its record of a process for a minute, so the heap settles only after that. Shared
-# memory swings by a MiB, with the rings that the latest newcomers have touched.
-SLACK_KIB = {"RssAnon": 512, "RssShmem": 1024}
+# The link keeps its record of a process for a minute, so the heap is read only after that.
+SETTLING_S = 70
+HEAP_SLACK_BYTES = 128 << 10
+
+# Resident memory follows the rate of faults, and the rings that newcomers have touched.
+SLACK_KIB = {"RssAnon": 1024, "RssShmem": 1024}
 
 
 class Churn(Play):
@@ -100,9 +103,14 @@ class Churn(Play):
             self.peaks[kind] = max(peak, int(re.search(rf"{kind}:\s+(\d+)", status)[1]))
 
     def holdings(self):
-        """Descriptors, once idle sockets have closed, and the most KiB of memory so far."""
-        time.sleep(3)
-        return len(os.listdir(f"/proc/{self.processes[SPARED].pid}/fd")), dict(self.peaks)
+        """Descriptors and the heap's bytes at rest, and the most KiB of memory so far."""
+        time.sleep(SETTLING_S)
+        descriptors = len(os.listdir(f"/proc/{self.processes[SPARED].pid}/fd"))
+        since = time.monotonic()
+        self.replace(0)
+        self.await_whole(since)
+        heap = int(re.findall(r"Heap: (\d+)\n", self.log(SPARED))[-1])
+        return descriptors, heap, dict(self.peaks)
 
     def test_every_sum_is_right_and_little_is_kept(self):
         for seat in range(len(LAYOUT)):
@@ -118,13 +126,14 @@ class Churn(Play):
             if early is None and faults >= FAULTS // 2:
                 early = self.holdings()
         late = self.holdings()
-        print(f"{faults} faults; descriptors and KiB: {early} half way, {late} at the end")
+        print(f"{faults} faults; descriptors, heap and KiB: {early} half way, {late} at the end")
         (self.folder / "stop").touch()
         for process in self.processes.values():
             self.assertEqual(process.wait(PATIENCE_S), 0, self.transcript())
         self.assertLessEqual(late[0], early[0] + 10)
+        self.assertLessEqual(late[1], early[1] + HEAP_SLACK_BYTES)
         for kind, slack in SLACK_KIB.items():
-            self.assertLessEqual(late[1][kind], early[1][kind] + slack, kind)
+            self.assertLessEqual(late[2][kind], early[2][kind] + slack, kind)
 
 
 if __name__ == "__main__":
