@@ -325,7 +325,8 @@ void plait_council_guard(plait_watch *watch, plait_watch *ward)
 void plait_council_search_for_rifts(plait_watch *watch, bool searches)
 {
     plait_registry_lock();
-    watch->council->rift_search = searches ? plait_rift_search_start() : (plait_rift_search){0};
+    watch->council->rift_search =
+        searches ? plait_rift_search_start(watch->size) : (plait_rift_search){0};
     plait_registry_unlock();
 }
 

@@ -7,8 +7,12 @@
 /* Longer than the link leaves between two calls on a path that is down. */
 #define HEALING_NS (3 * PLAIT_SECOND)
 
-/* A set-up that is well takes less, and so never pays for the search. */
-#define SEARCH_FROM_NS (2 * PLAIT_SECOND)
+/* A set-up that is well takes less, and so never pays for the search. On hosts that it keeps busy,
+ * the search's own connections would be slow enough to pass for cuts. */
+#define SEARCH_FROM_NS_A_RANK (100 * PLAIT_MS)
+#define EARLIEST_SEARCH_NS (2 * PLAIT_SECOND)
+#define LATEST_SEARCH_NS (60 * PLAIT_SECOND)
+
 #define LOOK_INTERVAL_NS (250 * PLAIT_MS)
 
 /* Time for the news that one side of a cut has withdrawn to reach the other. */
@@ -89,9 +93,11 @@ typedef struct survey {
     bool is_cut_from_a_lower;
 } survey;
 
-plait_rift_search plait_rift_search_start(void)
+plait_rift_search plait_rift_search_start(int ranks)
 {
-    return (plait_rift_search){.is_on = true, .due_ns = plait_now_ns() + SEARCH_FROM_NS};
+    uint64_t delay_ns = plait_max((uint64_t)ranks * SEARCH_FROM_NS_A_RANK, EARLIEST_SEARCH_NS);
+    delay_ns = plait_min(delay_ns, LATEST_SEARCH_NS);
+    return (plait_rift_search){.is_on = true, .due_ns = plait_now_ns() + delay_ns};
 }
 
 /* -1 if it has none. */

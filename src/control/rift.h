@@ -22,7 +22,7 @@ typedef struct plait_rift_search {
     uint64_t uncut_ns;         /* and since then none. */
 } plait_rift_search;
 
-plait_rift_search plait_rift_search_start(void);
+plait_rift_search plait_rift_search_start(int ranks);
 
 /* For the control thread. Once the set-up has lasted a while, it tries the other islands. If a cut
  * lasts, the island on one side of it has itself dismissed. */
