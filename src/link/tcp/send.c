@@ -23,7 +23,9 @@ static void add_to_batch(plait_connection *connection, const plait_frame *frame,
                          const plait_outgoing *source)
 {
     plait_batched *added = &connection->batch.frames[connection->batch.count++];
-    *added = (plait_batched){*frame, body, plait_frame_body_bytes(frame), source, NULL};
+    size_t body_bytes = plait_frame_body_bytes(frame);
+    /* Without a body it needs nothing more of its message, and may outlast that. */
+    *added = (plait_batched){*frame, body, body_bytes, body_bytes > 0 ? source : NULL, NULL};
     if (connection->checked) {
         if (frame->kind == PLAIT_FRAME_FRAGMENT) {
             added->frame.body_check = plait_frame_body_check(body, added->body_bytes);
@@ -281,7 +283,7 @@ void plait_remote_let_go_of(plait_remote *remote, const plait_outgoing *outgoing
     PLAIT_EACH (plait_connection, connection, &remote->connections) {
         plait_batch *batch = &connection->batch;
         for (size_t i = batch->first; i < batch->count; i++) {
-            if (batch->frames[i].source == outgoing && batch->frames[i].body_bytes > 0) {
+            if (batch->frames[i].source == outgoing) {
                 detach(connection, &batch->frames[i], delivered);
             }
         }
