@@ -149,7 +149,8 @@ typedef struct plait_config {
 PLAIT_API plait_status plait_get_unique_id(plait_unique_id *id);
 
 /* Joins the communicator `id` as `rank` of `size`, and waits for all the others to join. GPU calls
- * need every rank to have a device; ranks may share one. */
+ * need every rank to have a device; ranks may share one. If the communicator fails just as it is
+ * made, some ranks may get that error here and the others from their first call. */
 PLAIT_API plait_status plait_comm_init(plait_comm **comm, const plait_unique_id *id, int rank,
                                        int size, const plait_config *config);
 

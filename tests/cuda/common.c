@@ -11,9 +11,7 @@ plait_comm *join(test_rank *self)
     plait_config config = PLAIT_CONFIG_INIT;
     config.timeout_ms = TIMEOUT_MS;
     rank_barrier(self);
-    plait_comm *comm = rank_join(self, &config);
-    rank_barrier(self);
-    return comm;
+    return rank_join(self, &config);
 }
 
 void part(test_rank *self, plait_comm *comm)

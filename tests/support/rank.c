@@ -178,6 +178,7 @@ plait_comm *rank_join(test_rank *self, const plait_config *config)
     if (plait_comm_init(&comm, &id, self->rank, self->size, config) != PLAIT_OK) {
         rank_give_up(self, "plait_comm_init: %s", plait_last_error());
     }
+    rank_barrier(self);
     return comm;
 }
 

@@ -92,7 +92,8 @@ void rank_add_to_mark(const test_rank *self, int mark, uint64_t amount);
 /* Waits until the mark is `least` or more, and returns it. */
 uint64_t rank_await_mark(const test_rank *self, int mark, uint64_t least);
 
-/* All ranks call these. The id is a fresh one from rank `maker`. Joining gives up on an error. */
+/* All ranks call these. The id is a fresh one from rank `maker`. Joining gives up on an error.
+ * It returns once all have joined, since a fault made sooner could fail a slower rank's set-up. */
 plait_unique_id rank_share_id(test_rank *self, int maker);
 plait_comm *rank_join(test_rank *self, const plait_config *config);
 
