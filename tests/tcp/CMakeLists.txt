@@ -9,6 +9,7 @@ if(NOT PLAIT_SANITIZE STREQUAL "thread")
     plait_add_test(test_scheduler SOURCES test_scheduler.c sim.c USES plait_link_tcp)
     plait_add_test(test_health SOURCES test_health.c sim.c USES plait_link_tcp)
 endif()
+plait_add_test(test_batch SOURCES test_batch.c USES plait_link_tcp)
 plait_add_test(test_keys SOURCES test_keys.c USES plait_link_tcp)
 plait_add_test(test_ip SOURCES test_ip.c USES plait_link_tcp)
 
