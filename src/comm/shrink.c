@@ -136,9 +136,9 @@ static plait_status run(shrink *self)
         PLAIT_TRY(plait_recovery_attend(&self->recovery));
         PLAIT_TRY(decide(self));
     } while (!plait_recovery_is_of_one_mind(&self->recovery));
-    plait_council_search_for_rifts(watch, true);
+    plait_council_search_for_rifts(watch, self->recovery.terms.timeout_ns);
     plait_status status = attempt_until_done(self);
-    plait_council_search_for_rifts(watch, false);
+    plait_council_end_search(watch);
     return status;
 }
 

@@ -322,11 +322,17 @@ void plait_council_guard(plait_watch *watch, plait_watch *ward)
     plait_registry_unlock();
 }
 
-void plait_council_search_for_rifts(plait_watch *watch, bool searches)
+void plait_council_search_for_rifts(plait_watch *watch, uint64_t timeout_ns)
 {
     plait_registry_lock();
-    watch->council->rift_search =
-        searches ? plait_rift_search_start(watch->size) : (plait_rift_search){0};
+    watch->council->rift_search = plait_rift_search_start(watch->size, timeout_ns);
+    plait_registry_unlock();
+}
+
+void plait_council_end_search(plait_watch *watch)
+{
+    plait_registry_lock();
+    watch->council->rift_search.is_on = false;
     plait_registry_unlock();
 }
 

@@ -29,8 +29,10 @@ bool plait_council_is_upset(plait_watch *watch);
 /* After attending: has `ward` fail if the council is upset. Null ends that. */
 void plait_council_guard(plait_watch *watch, plait_watch *ward);
 
-/* After attending: whether a lasting cut between two islands is to cost one of them its place. */
-void plait_council_search_for_rifts(plait_watch *watch, bool searches);
+/* After attending: between these two, a lasting cut between two islands costs one of them its
+ * place. `timeout_ns` is that of the set-up which the cut would hold up. */
+void plait_council_search_for_rifts(plait_watch *watch, uint64_t timeout_ns);
+void plait_council_end_search(plait_watch *watch);
 
 /* ---- For any thread ---- */
 

@@ -7,13 +7,16 @@
 /* Longer than the link leaves between two calls on a path that is down. */
 #define HEALING_NS (3 * PLAIT_SECOND)
 
-/* A set-up that is well takes less, and so never pays for the search. On hosts that it keeps busy,
- * the search's own connections would be slow enough to pass for cuts. */
+/* A set-up that is well takes less, and so never pays for the search. */
 #define SEARCH_FROM_NS_A_RANK (100 * PLAIT_MS)
 #define EARLIEST_SEARCH_NS (2 * PLAIT_SECOND)
 #define LATEST_SEARCH_NS (60 * PLAIT_SECOND)
 
 #define LOOK_INTERVAL_NS (250 * PLAIT_MS)
+
+/* A process whose host takes the search's call may be busy with the set-up. After this long, it is
+ * more likely that the network passes calls and drops what follows them. */
+#define PATIENCE_NS (60 * PLAIT_SECOND)
 
 /* Time for the news that one side of a cut has withdrawn to reach the other. */
 #define TURN_NS PLAIT_SECOND
@@ -93,11 +96,13 @@ typedef struct survey {
     bool is_cut_from_a_lower;
 } survey;
 
-plait_rift_search plait_rift_search_start(int ranks)
+plait_rift_search plait_rift_search_start(int ranks, uint64_t timeout_ns)
 {
-    uint64_t delay_ns = plait_max((uint64_t)ranks * SEARCH_FROM_NS_A_RANK, EARLIEST_SEARCH_NS);
-    delay_ns = plait_min(delay_ns, LATEST_SEARCH_NS);
-    return (plait_rift_search){.is_on = true, .due_ns = plait_now_ns() + delay_ns};
+    uint64_t latest_ns = plait_min(LATEST_SEARCH_NS, timeout_ns / 2);
+    uint64_t delay_ns = plait_min((uint64_t)ranks * SEARCH_FROM_NS_A_RANK, latest_ns);
+    uint64_t due_ns = plait_now_ns() + plait_max(delay_ns, EARLIEST_SEARCH_NS);
+    return (plait_rift_search){
+        .is_on = true, .due_ns = due_ns, .patient_until_ns = due_ns + PATIENCE_NS};
 }
 
 /* -1 if it has none. */
@@ -113,7 +118,8 @@ static int envoy_of(const plait_atlas *atlas, int island, const plait_set *candi
 }
 
 /* A link finds that it is down only if it has something to send. */
-static survey try_envoys(plait_watch *watch, const plait_set *candidates, const plait_set *votes)
+static survey try_envoys(plait_watch *watch, const plait_set *candidates, const plait_set *votes,
+                         bool is_patient)
 {
     survey found = {0};
     for (int island = 0; island < watch->atlas->island_count; island++) {
@@ -123,15 +129,17 @@ static survey try_envoys(plait_watch *watch, const plait_set *candidates, const 
         if (envoy == NULL) {
             continue;
         }
-        bool is_missed = is_out_of_reach(envoy->contact.remote);
+        plait_remote *remote = envoy->contact.remote;
+        bool is_missed = is_out_of_reach(remote);
+        bool may_be_busy = is_missed && is_patient && plait_remote_is_yet_to_greet(remote);
         found.tried++;
         found.missed += is_missed;
-        if (is_missed && plait_set_has(votes, rank)) {
+        if (is_missed && !may_be_busy && plait_set_has(votes, rank)) {
             found.cuts++;
             found.is_cut_from_a_lower |= rank < watch->rank;
         }
         plait_note ping = {.subject = PLAIT_ABOUT_PING};
-        plait_courier_send(envoy->process.process_id, envoy->contact.remote, &ping, sizeof ping);
+        plait_courier_send(envoy->process.process_id, remote, &ping, sizeof ping);
     }
     return found;
 }
@@ -189,7 +197,8 @@ void plait_rift_search_tend(plait_rift_search *search, plait_watch *watch,
     if (envoy_of(atlas, island, &candidates) != watch->rank) {
         return;
     }
-    survey found = try_envoys(watch, &candidates, &agreement->known.votes);
+    bool is_patient = now_ns < search->patient_until_ns;
+    survey found = try_envoys(watch, &candidates, &agreement->known.votes, is_patient);
     if (is_own_turn(search, &found, agreement->known.ballot)) {
         withdraw_island(atlas, island, agreement);
     }

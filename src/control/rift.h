@@ -16,13 +16,15 @@ bool plait_rift_find(const plait_watch *watch, const plait_set *members, plait_s
 typedef struct plait_rift_search {
     bool is_on;
     uint64_t due_ns;
+    uint64_t patient_until_ns; /* With processes that are slow to greet. */
     bool misses_any;
     uint64_t missed_in_ballot; /* When that began. Its votes may be from before. */
     uint64_t cut_ns;           /* For how long, while it was awake, it has seen a cut; */
     uint64_t uncut_ns;         /* and since then none. */
 } plait_rift_search;
 
-plait_rift_search plait_rift_search_start(int ranks);
+/* `timeout_ns` is that of each attempt at set-up. */
+plait_rift_search plait_rift_search_start(int ranks, uint64_t timeout_ns);
 
 /* For the control thread. Once the set-up has lasted a while, it tries the other islands. If a cut
  * lasts, the island on one side of it has itself dismissed. */

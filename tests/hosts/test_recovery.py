@@ -14,11 +14,11 @@ def members(ranks):
     return f"members {' '.join(map(str, ranks))}."
 
 
-def isolate(path, hosts, others):
+def isolate(path, hosts, others, packets=""):
     for one, other in ((hosts, others), (others, hosts)):
         sources = ", ".join(path.address(host) for host in other)
         for host in one:
-            path.on_arrival(f"ip saddr {{ {sources} }} drop", host)
+            path.on_arrival(f"ip saddr {{ {sources} }} {packets} drop", host)
 
 
 class Recovery(Play):
@@ -123,6 +123,15 @@ class Slow(Recovery):
     def test_a_cut_that_heals_during_a_shrink_costs_no_rank(self):
         self.cut_and_kill_the_last([0, 1, 2, 1], 0, [2])
         time.sleep(3)
+        self.hosts.paths[0].restore()
+        self.end([0, 1, 2])
+
+    def test_a_process_that_is_slow_to_greet_is_not_taken_for_cut_off(self):
+        """Two hosts take each other's calls, and hear nothing on them for longer than a cut lasts."""
+        self.begin([0, 1, 2, 1])
+        isolate(self.hosts.paths[0], [0], [2], "tcp flags & psh == psh")
+        self.kill(3)
+        time.sleep(16)
         self.hosts.paths[0].restore()
         self.end([0, 1, 2])
 

@@ -94,6 +94,9 @@ plait_remote_state plait_remote_state_of(const plait_remote *remote);
  * close also counts as a killing, but a cut path can look the same. It takes no lock. */
 bool plait_remote_has_surely_ended(const plait_remote *remote);
 
+/* Whether its host has taken a call that the process has yet to answer, as a busy one may. */
+bool plait_remote_is_yet_to_greet(const plait_remote *remote);
+
 /* How many bytes have come from it, of any kind. It takes no lock. */
 uint64_t plait_remote_bytes_heard(const plait_remote *remote);
 

@@ -108,6 +108,17 @@ bool plait_remote_has_surely_ended(const plait_remote *remote)
     return state == PLAIT_REMOTE_EXITED || (state == PLAIT_REMOTE_KILLED && remote->port_is_gone);
 }
 
+bool plait_remote_is_yet_to_greet(const plait_remote *remote)
+{
+    bool is_awaited = false;
+    plait_net_lock();
+    PLAIT_EACH (plait_connection, connection, &remote->connections) {
+        is_awaited |= connection->rdma == NULL && connection->phase == PLAIT_CONNECTION_GREETING;
+    }
+    plait_net_unlock();
+    return is_awaited;
+}
+
 uint64_t plait_remote_bytes_heard(const plait_remote *remote)
 {
     return atomic_load_explicit(&remote->heard_bytes, memory_order_relaxed);

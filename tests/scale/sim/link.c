@@ -150,6 +150,13 @@ void plait_remote_watch(plait_remote *remote)
     }
 }
 
+/* The model's connections open without a greeting. */
+bool plait_remote_is_yet_to_greet(const plait_remote *remote)
+{
+    (void)remote;
+    return false;
+}
+
 plait_remote_state plait_remote_state_of(const plait_remote *remote)
 {
     const sim_process *other = other_of(remote);
