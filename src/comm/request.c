@@ -70,7 +70,8 @@ static plait_status conclude(plait_request *request, plait_status status)
     return status;
 }
 
-/* Plait's own engine comes first, since it waits for no peer. `tickets` may be null. */
+/* Plait's own engine comes first, since it waits for no peer; but a group that the other would
+ * refuse must start nothing. `tickets` may be null. */
 static plait_status enqueue_jobs(const plait_order *first, plait_cuda_job *cuda_jobs,
                                  plait_nvidia_job *nvidia_jobs, plait_gpu_tickets *tickets)
 {
@@ -83,6 +84,9 @@ static plait_status enqueue_jobs(const plait_order *first, plait_cuda_job *cuda_
         } else if (order->on_gpu) {
             cuda_jobs[cuda_count++] = (plait_cuda_job){gpu->cuda, &order->call};
         }
+    }
+    if (cuda_count > 0 && nvidia_count > 0) {
+        PLAIT_TRY(plait_nvidia_check(nvidia_jobs, nvidia_count, tickets != NULL));
     }
     if (cuda_count > 0) {
         PLAIT_TRY(plait_cuda_enqueue(cuda_jobs, cuda_count, tickets ? &tickets->cuda : NULL));

@@ -1,6 +1,7 @@
 /* Sends and receives that NCCL would pair blindly, or refuse only once ranks are out of step. */
 #include "player.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #define SENDER 0
@@ -164,9 +165,34 @@ static void replays_of_a_send_are_no_mismatch(void **state)
 
 /* ---- Groups that NCCL refuses ---- */
 
+/* The other communicator runs on Plait's own kernels. */
+static void make_refused_group_of_two_engines(player *rank)
+{
+    test_rank *self = rank->self;
+    setenv("PLAIT_GPU_ENGINE", "plait", 1);
+    plait_comm *other = NULL;
+    EXPECT_OK(self, plait_comm_init_all(&other, 1, (int[]){0}, NULL));
+    int32_t *seen = gpu_alloc_pinned(self, 2 * sizeof *seen);
+    int32_t *values = rank->buffer;
+    memcpy(seen, (int32_t[]){7, 0}, 2 * sizeof *seen);
+    gpu_copy(self, values, seen, 2 * sizeof *seen, rank->options.stream);
+
+    EXPECT_OK(self, plait_group_begin());
+    EXPECT_OK(self, plait_allreduce(other, &values[0], &values[1], 1, PLAIT_INT32, PLAIT_SUM,
+                                    &rank->options));
+    EXPECT_OK(self, send_one(rank, PLAIT_INT32, self->rank));
+    EXPECT_ERROR(self, plait_group_end(NULL), PLAIT_ERR_USAGE, "a send to oneself");
+
+    gpu_copy(self, seen, values, 2 * sizeof *seen, rank->options.stream);
+    EXPECT(self, gpu_stream_wait(rank->options.stream) == 0 && seen[1] == 0);
+    gpu_free_pinned(self, seen);
+    EXPECT_OK(self, plait_comm_destroy(other));
+}
+
 static void make_refused_groups(test_rank *self)
 {
     player rank = enter(self);
+    make_refused_group_of_two_engines(&rank);
     EXPECT_ERROR(self, send_one(&rank, PLAIT_INT32, self->rank), PLAIT_ERR_USAGE,
                  "a send to oneself and its receive must be in one group");
 

@@ -50,6 +50,12 @@ void plait_nvidia_close(plait_nvidia *engine)
     (void)engine;
 }
 
+plait_status plait_nvidia_check(const plait_nvidia_job *jobs, size_t count, bool wants_ticket)
+{
+    (void)jobs, (void)count, (void)wants_ticket;
+    return fail_absent();
+}
+
 plait_status plait_nvidia_enqueue(const plait_nvidia_job *jobs, size_t count,
                                   plait_nvidia_ticket **ticket)
 {

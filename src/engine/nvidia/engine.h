@@ -29,6 +29,9 @@ typedef struct plait_nvidia_job {
 
 typedef struct plait_nvidia_ticket plait_nvidia_ticket;
 
+/* Refuses what plait_nvidia_enqueue() would, and has no other effect. */
+plait_status plait_nvidia_check(const plait_nvidia_job *jobs, size_t count, bool wants_ticket);
+
 /* NCCL connects two ranks in the first call that needs them, and so this may wait for peers. */
 plait_status plait_nvidia_enqueue(const plait_nvidia_job *jobs, size_t count,
                                   plait_nvidia_ticket **ticket);

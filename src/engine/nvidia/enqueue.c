@@ -291,21 +291,28 @@ static plait_status deliver_with_ticket(const delivery *self, plait_nvidia_ticke
     return PLAIT_OK;
 }
 
-static plait_status enqueue_entered(const plait_nvidia_job *jobs, size_t count,
-                                    plait_nvidia_ticket **ticket)
+/* The caller frees `self->tasks`, whatever this returns. */
+static plait_status make_delivery(delivery *self, const plait_nvidia_job *jobs, size_t count,
+                                  bool wants_ticket)
 {
     void *room = malloc(count * (sizeof(plait_nvidia_task) + sizeof(parcel) + sizeof(void *)));
+    *self = (delivery){.device = jobs[0].engine->device, .tasks = room};
     if (room == NULL) {
         return plait_fail_memory("a call");
     }
-    delivery self = {.device = jobs[0].engine->device, .tasks = room};
-    self.parcels = (parcel *)(self.tasks + count);
-    self.calls = (const plait_call **)(self.parcels + count);
-    plait_status status = plait_nvidia_sort(&self, jobs, count, ticket != NULL);
-    if (status == PLAIT_OK) {
-        status = ticket != NULL ? deliver_with_ticket(&self, ticket) : deliver_alone(&self);
-    }
-    free(room);
+    self->parcels = (parcel *)(self->tasks + count);
+    self->calls = (const plait_call **)(self->parcels + count);
+    return plait_nvidia_sort(self, jobs, count, wants_ticket);
+}
+
+plait_status plait_nvidia_check(const plait_nvidia_job *jobs, size_t count, bool wants_ticket)
+{
+    plait_cuda_visit visit;
+    PLAIT_TRY(plait_cuda_enter_lightly(jobs[0].engine->device, &visit));
+    delivery self;
+    plait_status status = make_delivery(&self, jobs, count, wants_ticket);
+    free(self.tasks);
+    plait_cuda_leave(&visit);
     return status;
 }
 
@@ -315,7 +322,12 @@ plait_status plait_nvidia_enqueue(const plait_nvidia_job *jobs, size_t count,
 {
     plait_cuda_visit visit;
     PLAIT_TRY(plait_cuda_enter_lightly(jobs[0].engine->device, &visit));
-    plait_status status = enqueue_entered(jobs, count, ticket);
+    delivery self;
+    plait_status status = make_delivery(&self, jobs, count, ticket != NULL);
+    if (status == PLAIT_OK) {
+        status = ticket != NULL ? deliver_with_ticket(&self, ticket) : deliver_alone(&self);
+    }
+    free(self.tasks);
     plait_cuda_leave(&visit);
     return status;
 }
