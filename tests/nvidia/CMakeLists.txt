@@ -48,7 +48,8 @@ endforeach()
 add_executable(test_nvidia_closing test_closing.c $<TARGET_OBJECTS:plait>)
 target_link_libraries(test_nvidia_closing PRIVATE
     nvidia_player $<TARGET_PROPERTY:plait,LINK_LIBRARIES>)
-target_link_options(test_nvidia_closing PRIVATE LINKER:--wrap=plait_nvidia_drain)
+target_link_options(test_nvidia_closing PRIVATE
+    LINKER:--wrap=plait_nvidia_drain,--wrap=plait_thread_start)
 add_stand_in_test(closing test_nvidia_closing)
 
 add_stand_in_test(survivors test_cuda recovery)

@@ -256,6 +256,21 @@ static void *destroy_comm(void *engine)
     return NULL;
 }
 
+/* Without a thread the caller does the work, unless that would wait for graphs: the caller may be
+ * the one to destroy them, or the monitor, whose mutex that wait takes. */
+void plait_nvidia_comm_resume_ending(plait_nvidia *engine)
+{
+    plait_nvidia_ending *end = atomic_exchange(&engine->owed_ending, NULL);
+    if (end == NULL || plait_thread_start("plait-nvidia", end, engine) == PLAIT_OK) {
+        return;
+    }
+    if (plait_nvidia_has_graphs(engine)) {
+        atomic_store(&engine->owed_ending, end);
+    } else {
+        end(engine);
+    }
+}
+
 void plait_nvidia_comm_end(plait_nvidia *engine, bool aborts)
 {
     pthread_mutex_lock(&engine->ending);
@@ -266,11 +281,9 @@ void plait_nvidia_comm_end(plait_nvidia *engine, bool aborts)
     }
     plait_error callers;
     plait_error_keep(&callers, PLAIT_ERR_USAGE);
-    void *(*end)(void *) = aborts ? abort_comm : destroy_comm;
     atomic_fetch_add(&engine->holders, 1);
     plait_nvidia_monitor_guard_exit();
-    if (plait_thread_start("plait-nvidia", end, engine) != PLAIT_OK) {
-        end(engine);
-    }
+    atomic_store(&engine->owed_ending, aborts ? abort_comm : destroy_comm);
+    plait_nvidia_comm_resume_ending(engine);
     (void)plait_error_raise(&callers);
 }

@@ -97,6 +97,9 @@ static void free_engine(plait_nvidia *engine)
 static void make_round(uint64_t now_ns)
 {
     PLAIT_EACH (plait_nvidia, engine, &monitor.engines) {
+        if (!monitor.is_exiting) {
+            plait_nvidia_comm_resume_ending(engine);
+        }
         bool is_held = atomic_load(&engine->holders) > 0;
         pthread_mutex_lock(&engine->mutex);
         plait_nvidia_tracker_sweep(&engine->tracker, plait_now_ns());

@@ -14,6 +14,8 @@
 /* NCCL's error is seldom the cause, so the control thread gets this long to find one. */
 #define PLAIT_NVIDIA_CAUSE_NS (500 * PLAIT_MS)
 
+typedef void *plait_nvidia_ending(void *engine);
+
 struct plait_nvidia {
     plait_link link; /* Among the monitor's. */
     int rank;
@@ -29,7 +31,8 @@ struct plait_nvidia {
     _Atomic uint64_t calling_since_ns; /* 0 while no thread is inside NCCL. */
     pthread_mutex_t ending;            /* Held to set the next, or to ask NCCL for its error. */
     atomic_bool is_ending;
-    atomic_bool awaits_graphs; /* The thread that ends it does, outside NCCL. */
+    _Atomic(plait_nvidia_ending *) owed_ending; /* While no thread could be started for it. */
+    atomic_bool awaits_graphs;                  /* The thread that ends it does, outside NCCL. */
     atomic_bool has_ended;
 
     /* The watch may be used by its hook and painter, by the monitor while `is_open`, by the
@@ -78,6 +81,7 @@ plait_painter plait_nvidia_paint;
 plait_status plait_nvidia_comm_make(plait_nvidia *engine, const plait_team *team,
                                     const plait_nvidia_choice *choice);
 void plait_nvidia_comm_end(plait_nvidia *engine, bool aborts); /* Only the first counts. */
+void plait_nvidia_comm_resume_ending(plait_nvidia *engine);    /* If one is owed. */
 
 /* One of NCCL's results. It is "in progress" from when the communicator is ending. */
 int plait_nvidia_comm_state(plait_nvidia *engine);
