@@ -92,6 +92,19 @@ static bool parse_choice(const char *choices, span text, uint64_t *value)
     return false;
 }
 
+static bool means_nothing(span word)
+{
+    uint64_t position = 0;
+    return parse_choice("off|none", word, &position);
+}
+
+/* "off" and "none" stand for each other, and come first where they are a choice. */
+static bool parse_word(const char *choices, span text, uint64_t *value)
+{
+    span first = choice_at(choices, 0);
+    return parse_choice(choices, means_nothing(text) && means_nothing(first) ? first : text, value);
+}
+
 static bool parse_switch(span text, uint64_t *value)
 {
     bool known = parse_choice("0|1|off|on|false|true|no|yes", text, value);
@@ -120,27 +133,36 @@ static size_t take_digits(span *text, uint64_t *value)
     return taken;
 }
 
+/* An alias is read as NCCL reads it, in C's notation. Elsewhere a leading 0 does not mean octal. */
+static bool parse_whole(span text, bool is_alias, uint64_t *value)
+{
+    bool is_hex = text.length > 1 && tolower((unsigned char)text.start[1]) == 'x';
+    char *end = NULL;
+    *value = strtoull(text.start, &end, is_alias || is_hex ? 0 : 10);
+    return isdigit((unsigned char)text.start[0]) && end == text.start + text.length;
+}
+
 /* Each count has 0 for no choice, which may be spelt as a number's is. */
-static bool parse_count(span text, uint64_t *value)
+static bool parse_count(span text, bool is_alias, uint64_t *value)
 {
     if (parse_choice("auto|-1", text, value)) {
         *value = 0;
         return true;
     }
-    return take_digits(&text, value) > 0 && text.length == 0 && *value <= INT32_MAX;
+    return parse_whole(text, is_alias, value) && *value <= INT32_MAX;
 }
 
-/* As NCCL reads its numbers: in C's notation, with -1 for no choice. */
-static bool parse_number(const char *range, span text, uint64_t *value)
+/* NCCL has -1 for no choice. */
+static bool parse_number(const char *range, span text, bool is_alias, uint64_t *value)
 {
     if (parse_choice("auto|-1", text, value)) {
         *value = PLAIT_NUMBER_AUTO;
         return true;
     }
-    char *end = NULL;
-    *value = strtoull(text.start, &end, 0);
-    return isdigit((unsigned char)text.start[0]) && end == text.start + text.length &&
-           *value <= strtoull(strchr(range, '-') + 1, NULL, 10);
+    char *dash = NULL;
+    uint64_t least = strtoull(range, &dash, 10);
+    uint64_t most = strtoull(dash + 1, NULL, 10);
+    return parse_whole(text, is_alias, value) && least <= *value && *value <= most;
 }
 
 /* Not strtod(), whose decimal point follows the locale of the program that loaded us. */
@@ -212,17 +234,17 @@ static bool is_text(const plait_setting_info *info)
 }
 
 /* Returns null, or what was expected instead. */
-static const char *parse(const plait_setting_info *info, span text, uint64_t *value)
+static const char *parse(const plait_setting_info *info, span text, bool is_alias, uint64_t *value)
 {
     switch (info->kind) {
     case PLAIT_KIND_CHOICE:
-        return parse_choice(info->choices, text, value) ? NULL : info->choices;
+        return parse_word(info->choices, text, value) ? NULL : info->choices;
     case PLAIT_KIND_SWITCH:
         return parse_switch(text, value) ? NULL : "0 or 1";
     case PLAIT_KIND_COUNT:
-        return parse_count(text, value) ? NULL : "a whole number from 0 to 2147483647";
+        return parse_count(text, is_alias, value) ? NULL : "a whole number from 0 to 2147483647";
     case PLAIT_KIND_NUMBER:
-        return parse_number(info->choices, text, value) ? NULL : info->choices;
+        return parse_number(info->choices, text, is_alias, value) ? NULL : info->choices;
     case PLAIT_KIND_PORTS:
         return parse_ports(text, value) ? NULL : "ports from 1 to 65535, such as 40000-40099";
     default:
@@ -300,7 +322,7 @@ plait_status plait_setting_read(plait_setting setting, uint64_t *value)
         *value = !lists_shared_memory(text);
         return PLAIT_OK;
     }
-    const char *expected = parse(info, text, value);
+    const char *expected = parse(info, text, source != NULL && source != info->name, value);
     if (expected != NULL) {
         return plait_fail(PLAIT_ERR_SETTING, "%s is \"%.*s\"; expected %s",
                           source != NULL ? source : info->name, (int)plait_min(text.length, 200),

@@ -73,7 +73,7 @@
     X(IB_TIMEOUT, ("NCCL_IB_TIMEOUT"), NUMBER, "0-2147483647", "auto", false, \
       "An RDMA device repeats a packet after 4.096 us times 2 to this power") \
     X(IB_QPS_PER_CONNECTION, ("NCCL_IB_QPS_PER_CONNECTION"), NUMBER, "0-2147483647", "auto", false, \
-      "Queue pairs on each RDMA path, up to 32") \
+      "Queue pairs on each RDMA path; more than 32 count as 32") \
     X(IB_SPLIT_DATA_NUM, ("ACCL_IB_SPLIT_DATA_NUM"), NUMBER, "0-2147483647", "auto", false, \
       "Pieces into which a message is cut for RDMA") \
     X(IB_QPS_LOAD_BALANCE, ("ACCL_IB_QPS_LOAD_BALANCE"), SWITCH, "", "1", false, \

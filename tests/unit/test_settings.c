@@ -112,17 +112,25 @@ static void choices_switches_and_counts_are_whole_words(void **state)
     assert_reads(PLAIT_SETTING_CUDA_MAX_BLOCKS, "Auto", 0);
     assert_reads(PLAIT_SETTING_CONNECTIONS, "32", 32);
     assert_refused(PLAIT_SETTING_CONNECTIONS, "33");
+    assert_refused(PLAIT_SETTING_CONNECTIONS, "0");
+    assert_reads(PLAIT_SETTING_STATS, "None", PLAIT_STATS_OFF);
+    assert_reads(PLAIT_SETTING_DEBUG, "off", 0);
+    assert_refused(PLAIT_SETTING_ALGO, "off");
     assert_reads(PLAIT_SETTING_CUDA_MAX_BLOCKS, "-1", 0);
     assert_refused(PLAIT_SETTING_CUDA_MAX_BLOCKS, "2147483648");
     assert_refused(PLAIT_SETTING_CUDA_MAX_BLOCKS, "8 blocks");
 }
 
-static void numbers_are_read_as_nccl_reads_them(void **state)
+static void only_an_alias_s_number_can_be_octal(void **state)
 {
     (void)state;
     assert_reads(PLAIT_SETTING_IB_TC, "136 ", 136);
     assert_reads(PLAIT_SETTING_IB_TC, "0xff", 255);
-    assert_reads(PLAIT_SETTING_IB_TC, "010", 8);
+    assert_reads(PLAIT_SETTING_IB_TC, "010", 10);
+    setenv("NCCL_IB_TC", "010", 1);
+    assert_reads(PLAIT_SETTING_IB_TC, "", 8);
+    setenv("NCCL_MAX_CTAS", "0x10", 1);
+    assert_reads(PLAIT_SETTING_CUDA_MAX_BLOCKS, "", 16);
     assert_reads(PLAIT_SETTING_IB_TC, "0", 0);
     assert_reads(PLAIT_SETTING_IB_TC, "-1", PLAIT_NUMBER_AUTO);
     const char *const bad[] = {"16", "-2", "+1", "1 2", "0x", "five", "18446744073709551615"};
@@ -217,7 +225,7 @@ int main(void)
                                empty_environment),
         cmocka_unit_test_setup(durations_take_units_and_fractions, empty_environment),
         cmocka_unit_test_setup(choices_switches_and_counts_are_whole_words, empty_environment),
-        cmocka_unit_test_setup(numbers_are_read_as_nccl_reads_them, empty_environment),
+        cmocka_unit_test_setup(only_an_alias_s_number_can_be_octal, empty_environment),
         cmocka_unit_test_setup(an_alias_counts_unless_the_setting_has_a_value, empty_environment),
         cmocka_unit_test_setup(the_first_alias_that_is_set_counts, empty_environment),
         cmocka_unit_test_setup(the_values_that_travel_hold_nothing_of_a_secret, empty_environment),
