@@ -4,6 +4,7 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -118,10 +119,23 @@ static void load_text(char *text, size_t bytes, const char *path, dropin_conf_fn
     }
 }
 
+/* As fopen(), which would wait for ever for a pipe's first writer. Such a pipe reads as empty. */
+static FILE *open_at_once(const char *path)
+{
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    FILE *file = fd >= 0 && fcntl(fd, F_SETFL, 0) == 0 ? fdopen(fd, "r") : NULL;
+    if (fd >= 0 && file == NULL) {
+        int error = errno;
+        close(fd);
+        errno = error;
+    }
+    return file;
+}
+
 /* Returns 0, or why the file cannot be read. */
 static int load_file(const char *path, dropin_conf_fn *taken, void *context)
 {
-    FILE *file = fopen(path, "re");
+    FILE *file = open_at_once(path);
     if (file == NULL) {
         return errno;
     }

@@ -178,6 +178,8 @@ class Variables(DropInTest):
         self.assertRegex(self.log(PLAIT_DEBUG="none"), f"^{VERSION}$")
         self.assertIn('NCCL_CONF_FILE "gone": No such file', warning(NCCL_CONF_FILE="gone"))
         self.assertIn('NCCL_CONF_FILE ".": Is a directory', warning(NCCL_CONF_FILE="."))
+        os.mkfifo(self.scratch / "pipe")
+        self.assertEqual(warning(NCCL_CONF_FILE="pipe"), "")
 
     def test_blocking_is_overridden(self):
         self.assertEqual(self.log(NCCL_COMM_BLOCKING="0"), "in progress")
