@@ -10,7 +10,6 @@
 #include "dedup/views.h"
 #include "launch/preload.h"
 
-#include <getopt.h>
 #include <libgen.h>
 #include <limits.h>
 #include <stdlib.h>
@@ -132,7 +131,7 @@ static plait_status parse(int argc, char **argv, options *given)
         {"help", no_argument, NULL, 'h'},
         {NULL, 0, NULL, 0},
     };
-    for (int flag; (flag = getopt_long(argc, argv, "+:h", flags, NULL)) != -1;) {
+    for (int flag; (flag = cli_next_flag(argc, argv, "+:h", flags)) != -1;) {
         if (flag == 'h') {
             return PLAIT_OK;
         }

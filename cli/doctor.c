@@ -8,7 +8,6 @@
 #include "doctor/host_list.h"
 #include "doctor/views.h"
 
-#include <getopt.h>
 #include <signal.h>
 #include <stdlib.h>
 
@@ -90,7 +89,7 @@ static plait_status parse(int argc, char **argv, request *given)
         {NULL, 0, NULL, 0},
     };
     /* The "only" form takes -np as one flag. */
-    for (int flag; (flag = getopt_long_only(argc, argv, ":hn:", flags, NULL)) != -1;) {
+    for (int flag; (flag = cli_next_flag_or_np(argc, argv, ":hn:", flags)) != -1;) {
         PLAIT_TRY(take_flag(flag, argv, given));
     }
     if (optind + 1 < argc) {

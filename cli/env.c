@@ -7,7 +7,6 @@
 #include "nccl/conf.h"
 #include "nccl/variables.h"
 
-#include <getopt.h>
 #include <string.h>
 #include <strings.h>
 #include <unistd.h>
@@ -257,7 +256,7 @@ static plait_status parse(int argc, char **argv, bool *as_json, bool *wants_help
         {"help", no_argument, NULL, 'h'},
         {NULL, 0, NULL, 0},
     };
-    for (int flag; (flag = getopt_long(argc, argv, ":h", flags, NULL)) != -1;) {
+    for (int flag; (flag = cli_next_flag(argc, argv, ":h", flags)) != -1;) {
         if (flag == FLAG_JSON) {
             *as_json = true;
         } else if (flag == 'h') {

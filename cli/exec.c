@@ -5,7 +5,6 @@
 #include "launch/preload.h"
 
 #include <errno.h>
-#include <getopt.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -39,7 +38,7 @@ static plait_status parse(int argc, char **argv, char ***command, bool *replaces
         {"replace-gloo", no_argument, NULL, FLAG_REPLACE_GLOO},
         {NULL, 0, NULL, 0},
     };
-    for (int flag; (flag = getopt_long(argc, argv, "+:h", flags, NULL)) != -1;) {
+    for (int flag; (flag = cli_next_flag(argc, argv, "+:h", flags)) != -1;) {
         if (flag != FLAG_REPLACE_GLOO) {
             return flag == 'h' ? PLAIT_OK : cli_refuse_flag(flag, argv);
         }

@@ -7,7 +7,6 @@
 #include "report/crowds.h"
 #include "report/summary.h"
 
-#include <getopt.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -66,7 +65,7 @@ static plait_status parse(int argc, char **argv, options *given)
         {"help", no_argument, NULL, 'h'},
         {NULL, 0, NULL, 0},
     };
-    for (int flag; (flag = getopt_long(argc, argv, ":h", flags, NULL)) != -1;) {
+    for (int flag; (flag = cli_next_flag(argc, argv, ":h", flags)) != -1;) {
         if (flag == '?' || flag == ':') {
             return cli_refuse_flag(flag, argv);
         }

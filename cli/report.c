@@ -5,7 +5,6 @@
 #include "report/summary.h"
 #include "report/views.h"
 
-#include <getopt.h>
 #include <stdlib.h>
 
 #define PROGRAM "plait report"
@@ -104,7 +103,7 @@ static plait_status parse(int argc, char **argv, options *given)
         {"help", no_argument, NULL, 'h'},
         {NULL, 0, NULL, 0},
     };
-    for (int flag; (flag = getopt_long(argc, argv, ":o:h", flags, NULL)) != -1;) {
+    for (int flag; (flag = cli_next_flag(argc, argv, ":o:h", flags)) != -1;) {
         PLAIT_TRY(take_flag(flag, argv, given));
     }
     if (optind == argc && !given->wants_help) {

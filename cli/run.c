@@ -3,7 +3,6 @@
 #include "common/parse.h"
 #include "launch/nodes.h"
 
-#include <getopt.h>
 #include <stdio.h>
 
 #define PROGRAM "plait run"
@@ -87,8 +86,8 @@ static plait_status parse(int argc, char **argv, launch_plan *plan)
         {"help", no_argument, NULL, 'h'},
         {NULL, 0, NULL, 0},
     };
-    /* The "only" form takes -np as one flag; the plus stops at the command. */
-    for (int flag; (flag = getopt_long_only(argc, argv, "+:n:h", flags, NULL)) != -1;) {
+    /* The plus stops at the command. */
+    for (int flag; (flag = cli_next_flag_or_np(argc, argv, "+:n:h", flags)) != -1;) {
         if (flag == 'h') {
             return PLAIT_OK;
         }

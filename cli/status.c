@@ -7,7 +7,6 @@
 #include "status/question.h"
 #include "status/screen.h"
 
-#include <getopt.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -97,7 +96,7 @@ static plait_status parse(int argc, char **argv, options *given)
         {"help", no_argument, NULL, 'h'},
         {NULL, 0, NULL, 0},
     };
-    for (int flag; (flag = getopt_long(argc, argv, ":h", flags, NULL)) != -1;) {
+    for (int flag; (flag = cli_next_flag(argc, argv, ":h", flags)) != -1;) {
         PLAIT_TRY(take_flag(flag, argv, given));
     }
     if (optind < argc) {

@@ -12,8 +12,6 @@
 #include "tune/race.h"
 #include "tune/store.h"
 
-#include <getopt.h>
-
 #define PROGRAM "plait tune"
 #define DEFAULT_PATH "plait-tuning.txt"
 #define DEFAULT_TOTAL_NS (60 * PLAIT_SECOND)
@@ -75,7 +73,7 @@ static plait_status parse(int argc, char **argv, order *it)
         {"help", no_argument, NULL, 'h'},
         {NULL, 0, NULL, 0},
     };
-    for (int flag; (flag = getopt_long(argc, argv, ":o:h", flags, NULL)) != -1;) {
+    for (int flag; (flag = cli_next_flag(argc, argv, ":o:h", flags)) != -1;) {
         PLAIT_TRY(take_flag(flag, argv, it));
     }
     if (optind < argc) {

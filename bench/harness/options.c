@@ -6,7 +6,6 @@
 #include "harness/names.h"
 #include "harness/shape.h"
 
-#include <getopt.h>
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
@@ -300,7 +299,7 @@ plait_status bench_options_parse(int argc, char **argv, bench_options *options)
         .average = BENCH_MEAN,
         .checks = true,
     };
-    for (int flag; (flag = getopt_long(argc, argv, short_flags, long_flags, NULL)) != -1;) {
+    for (int flag; (flag = cli_next_flag(argc, argv, short_flags, long_flags)) != -1;) {
         PLAIT_TRY(take_flag(flag, argv, options));
     }
     for (; optind < argc; optind++) {

@@ -3,7 +3,6 @@
 #include "base/clock.h"
 #include "base/text.h"
 
-#include <getopt.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -87,6 +86,37 @@ plait_status cli_parse_word(const char *flag, const char *text, const char *cons
     }
     return plait_fail(PLAIT_ERR_ARGUMENT, "%s is \"%.200s\"; expected one of %s", flag, text,
                       buffer);
+}
+
+/* `word` is the long flag that getopt has matched, if any. A refusal is left as getopt leaves one.
+ */
+static int refuse_if_abridged(int flag, const struct option *word, char **argv)
+{
+    if (word == NULL) {
+        return flag;
+    }
+    int at = optind - (optarg == argv[optind - 1] ? 2 : 1);
+    const char *typed = argv[at] + strspn(argv[at], "-");
+    if (strcspn(typed, "=") == strlen(word->name)) {
+        return flag;
+    }
+    optind = at + 1;
+    optopt = 0;
+    return '?';
+}
+
+int cli_next_flag(int argc, char **argv, const char *letters, const struct option *words)
+{
+    int index = -1;
+    int flag = getopt_long(argc, argv, letters, words, &index);
+    return refuse_if_abridged(flag, index >= 0 ? &words[index] : NULL, argv);
+}
+
+int cli_next_flag_or_np(int argc, char **argv, const char *letters, const struct option *words)
+{
+    int index = -1;
+    int flag = getopt_long_only(argc, argv, letters, words, &index);
+    return refuse_if_abridged(flag, index >= 0 ? &words[index] : NULL, argv);
 }
 
 void cli_describe_bad_flag(int result, char *const *argv)

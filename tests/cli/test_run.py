@@ -68,6 +68,8 @@ class Starting(CommandTest):
             "-n 2 --bind socket true": "none, core, numa, auto",
             "-n 2 --grace soon true": '--grace is "soon"',
             "-n 2 --fast true": "no flag --fast",
+            "-n 2 --gra 1s true": "no flag --gra",
+            "-n 2 --gra=1s true": "no flag --gra",
         }
         self.assert_refused("run", cases)
 

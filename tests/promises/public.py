@@ -16,6 +16,13 @@ LIBRARIES = ("libplait.so", "plait/libnccl.so.2", "libnccl-net-plait.so")
 NAMES = HERE / "names.txt"
 ABI = HERE / "libplait.abi"
 
+# Names that no single run shows all of.
+TABLES = (
+    ("metric", "cli/report/metrics.c", r'"(plait_\w+)", "(?:gauge|counter)"'),
+    ("verdict", "src/diagnose/verdict.c", r'\[PLAIT_VERDICT_\w+\] =\s+\{"([\w-]+)"'),
+    ("variable", "nccl/variables.h", r'X\((\w+), "'),
+)
+
 # Only what plait.h shows, and nothing that differs between machines.
 ABIDW_FLAGS = [
     "--drop-private-types",
@@ -75,6 +82,12 @@ def settings():
             yield f"setting {entry['name']} accepts {word}"
 
 
+def names_in_tables():
+    for kind, source, pattern in TABLES:
+        for name in re.findall(pattern, (ROOT / source).read_text()):
+            yield f"{kind} {name}"
+
+
 def definitions(name, node):
     """A line for each argument, so that one can be added."""
     yield f"python {name}"
@@ -104,7 +117,7 @@ def python_names():
 
 
 def names():
-    return {*symbols(), *constants(), *flags(), *settings(), *python_names()}
+    return {*symbols(), *constants(), *flags(), *settings(), *names_in_tables(), *python_names()}
 
 
 def promised_names():

@@ -1,6 +1,7 @@
 """What is public stays, and nothing becomes public unnoticed."""
 
 import re
+import subprocess
 import tempfile
 import unittest
 from pathlib import Path
@@ -25,6 +26,12 @@ class Names(unittest.TestCase):
         for command in public.commands():
             with self.subTest(command):
                 self.assertRegex(public.help_of(command), rf"(?m)^Example: .*plait {command}\b")
+
+    def test_no_command_takes_an_abridged_flag(self):
+        for command in public.commands():
+            with self.subTest(command), self.assertRaises(subprocess.CalledProcessError) as refusal:
+                public.output_of(public.PLAIT, command, "--hel")
+            self.assertIn("there is no flag --hel", refusal.exception.stderr)
 
 
 class Interface(unittest.TestCase):
