@@ -1,14 +1,17 @@
-/* What the doctor reads: lists of hosts, and the facts that other ranks send. Those may be of
- * another version of Plait. */
+/* What the doctor reads: lists of hosts, and the messages and facts that other ranks send. Those
+ * may be of another version of Plait. */
 #include "fuzz/fuzz.h"
 
+#include "doctor/cluster/wire.h"
 #include "doctor/host_list.h"
 #include "doctor/views.h"
 #include "doctor/visit.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 #define MOST_HOSTS 4
+#define MESSAGES_BYTES 512
 
 /* ---- Lists of hosts ------------------------------------------------------------------------- */
 
@@ -38,6 +41,42 @@ static void seed_hosts(fuzz_sow *sow)
 }
 
 const fuzz_target fuzz_hosts = {"hosts", run_hosts, seed_hosts, 512, 1000};
+
+/* ---- Messages ------------------------------------------------------------------------------- */
+
+/* A connection has the input, and then ends. */
+static void run_messages(fuzz_input input)
+{
+    int ends[2];
+    FUZZ_REQUIRE(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) == 0);
+    FUZZ_REQUIRE(write(ends[1], input.start, input.bytes) == (ssize_t)input.bytes);
+    close(ends[1]);
+    for (json_t *message; (message = doctor_receive(ends[0], PLAIT_FOREVER_NS)) != NULL;) {
+        FUZZ_REQUIRE(json_is_object(message));
+        json_decref(message);
+    }
+    close(ends[0]);
+}
+
+static void seed_messages(fuzz_sow *sow)
+{
+    int ends[2];
+    FUZZ_REQUIRE(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) == 0);
+    json_t *object = json_pack("{s:i,s:[s]}", "rank", 1, "hosts", "node1");
+    json_t *array = json_pack("[i]", 1);
+    FUZZ_REQUIRE(doctor_send(ends[1], object, PLAIT_FOREVER_NS));
+    FUZZ_REQUIRE(doctor_send(ends[1], array, PLAIT_FOREVER_NS));
+    char seed[MESSAGES_BYTES];
+    ssize_t bytes = read(ends[0], seed, sizeof seed);
+    FUZZ_REQUIRE(bytes > 0);
+    sow(seed, (size_t)bytes);
+    json_decref(object);
+    json_decref(array);
+    close(ends[0]);
+    close(ends[1]);
+}
+
+const fuzz_target fuzz_messages = {"messages", run_messages, seed_messages, MESSAGES_BYTES, 1000};
 
 /* ---- Facts ---------------------------------------------------------------------------------- */
 

@@ -10,9 +10,10 @@
 #include <unistd.h>
 
 const fuzz_target *const fuzz_targets[] = {
-    &fuzz_handshake, &fuzz_frames,  &fuzz_packets, &fuzz_notices,  &fuzz_notes,  &fuzz_portraits,
-    &fuzz_ids,       &fuzz_places,  &fuzz_id_file, &fuzz_settings, &fuzz_conf,   &fuzz_hosts,
-    &fuzz_facts,     &fuzz_records, &fuzz_tuning,  &fuzz_exclude,  &fuzz_ledger, NULL,
+    &fuzz_handshake, &fuzz_frames, &fuzz_packets,  &fuzz_notices, &fuzz_notes,
+    &fuzz_portraits, &fuzz_ids,    &fuzz_places,   &fuzz_id_file, &fuzz_settings,
+    &fuzz_conf,      &fuzz_hosts,  &fuzz_facts,    &fuzz_records, &fuzz_tuning,
+    &fuzz_exclude,   &fuzz_ledger, &fuzz_messages, NULL,
 };
 
 const fuzz_target *fuzz_find(const char *name)

@@ -25,8 +25,8 @@ typedef struct fuzz_target {
 } fuzz_target;
 
 extern const fuzz_target fuzz_conf, fuzz_exclude, fuzz_facts, fuzz_frames, fuzz_handshake,
-    fuzz_hosts, fuzz_id_file, fuzz_ids, fuzz_ledger, fuzz_notes, fuzz_notices, fuzz_packets,
-    fuzz_places, fuzz_portraits, fuzz_records, fuzz_settings, fuzz_tuning;
+    fuzz_hosts, fuzz_id_file, fuzz_ids, fuzz_ledger, fuzz_messages, fuzz_notes, fuzz_notices,
+    fuzz_packets, fuzz_places, fuzz_portraits, fuzz_records, fuzz_settings, fuzz_tuning;
 
 /* Ends with null. */
 extern const fuzz_target *const fuzz_targets[];
