@@ -4,8 +4,10 @@
 
 #define LATE_MS 60
 #define VERY_LATE_MS 400
-#define LESSONS 4
 #define LARGE_COUNT (MIB / 2)
+
+/* Two long waits are enough, but on a busy machine rank 0 may be as late as its peers. */
+#define LESSONS 7
 
 static void keep_rank_0_waiting(batch *work)
 {
@@ -22,7 +24,7 @@ static void run_late(batch *work)
     batch_finish(work);
 }
 
-/* Rank 0's next twenty or so large collectives have an usher. */
+/* Rank 0's next forty or so large collectives have an usher. */
 static plait_comm *join_wary(batch *work)
 {
     plait_comm *comm = join(work->self);
@@ -154,7 +156,7 @@ static void a_call_that_differs_is_named(batch *work)
     test_rank *self = work->self;
     plait_comm *comm = join_wary(work);
     plait_request *request = start_sum(work, comm, self->rank == 2 ? 8 : LARGE_COUNT, 0);
-    EXPECT_ERROR(self, plait_wait(request), PLAIT_ERR_MISMATCH, "the count differs, in GPU call 5");
+    EXPECT_ERROR(self, plait_wait(request), PLAIT_ERR_MISMATCH, "the count differs, in GPU call 8");
     abort_and_part(work, comm);
 }
 
