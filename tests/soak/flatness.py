@@ -25,7 +25,7 @@ LIMITS = {
     "shared KiB": (24 << 10, 24 << 10),
     "virtual KiB": (32 << 10, 256 << 10),
     "mappings": (10, 24),
-    "descriptors": (48, 48),
+    "descriptors": (10, 48),
     "threads": (1, 2),
 }
 
