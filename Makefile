@@ -36,7 +36,7 @@ all: ## Build the library, the drop-in and the plugin for NCCL, and the command
 demo: all ## Run all-reduce between two processes, from 8 B to 64 MiB
 	@scripts/demo.sh $(BUILD)
 
-test: test-plain test-asan test-tsan test-python ## Run every test that needs no GPU
+test: test-plain test-asan test-tsan test-python ## Run the tests that need no GPU, but for the slow ones
 
 require-tests:
 	@scripts/require.sh build test

@@ -353,8 +353,8 @@ typedef void plait_wait_callback(void *context);
 
 /* Has every thread that sleeps in a wait for host calls call `callback` whenever it wakes in vain,
  * which is at least every 50 ms. It may call Plait, as to abort on a signal. A process has one such
- * callback, which null removes; this does not wait for one that is running. Plait's PyTorch backend
- * takes it, to notice Ctrl-C. */
+ * callback, which null removes. Waits that are under way may still call the old one, so its context
+ * must outlast them. Plait's PyTorch backend takes it, to notice Ctrl-C. */
 PLAIT_API void plait_on_wait(plait_wait_callback *callback, void *context);
 
 /* Calls that this thread makes between these two start together at the end, and progress together,
