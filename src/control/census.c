@@ -70,6 +70,7 @@ static struct census_state {
     errand errands[MOST_ERRANDS];
     uint64_t round;
     uint64_t latest_ns;
+    uint64_t round_trip_ns;
 } census;
 
 void plait_census_reset(void)
@@ -85,6 +86,11 @@ uint64_t plait_census_round(void)
 uint64_t plait_census_latest_ns(void)
 {
     return census.latest_ns;
+}
+
+uint64_t plait_census_round_trip_ns(void)
+{
+    return census.round_trip_ns;
 }
 
 static errand *find_errand(uint64_t id)
@@ -265,6 +271,7 @@ static void finish(errand *task)
         }
     }
     task->reply_count = whole;
+    census.round_trip_ns = task->heard_ns - task->began_ns;
     task->done(task->context, task->replies, whole);
     stop_collecting(task);
 }

@@ -31,6 +31,9 @@ uint64_t plait_census_round(void);
 /* When this process last took part in a brief one, or 0. */
 uint64_t plait_census_latest_ns(void);
 
+/* For `done`: how long after the call its last reply came. */
+uint64_t plait_census_round_trip_ns(void);
+
 void plait_census_hear(plait_note_buffer *buffer, size_t bytes);
 
 /* Returns when it has something to do next. */

@@ -92,7 +92,7 @@ static void warn(const plait_scene *scene)
     for (size_t i = 0; i < findings.count; i++) {
         const plait_finding *finding = &findings.all[i];
         if (!plait_verdict_is_fatal(finding->kind)) {
-            plait_herald_propose(finding, choose_voice(scene, finding), false);
+            plait_herald_warn(finding, choose_voice(scene, finding), plait_census_round_trip_ns());
         }
     }
     bool is_stalled = findings.count > 0 && plait_verdict_is_stall(findings.all[0].kind);

@@ -101,7 +101,7 @@ static void post(plait_watch *watch, const plait_failure *failure)
         plait_doorbell_ring(&plait_arena_porch()->doorbell);
         plait_letters_tell_neighbours(watch);
         if (finding != NULL) {
-            plait_herald_propose(finding, choose_voice(watch, failure), true);
+            plait_herald_propose(finding, choose_voice(watch, failure));
         }
         bool is_news = finding != NULL && plait_verdict_is_fatal(finding->kind);
         plait_archive_note_failure(!failure->is_adopted && !is_news);

@@ -16,8 +16,9 @@
 
 #define REMEMBERED_INCIDENTS 16
 
-/* Twice the time in which a bid has to cross the job. */
+/* Twice the time in which a bid has to cross the job. A stall's may get longer. */
 #define BIDDING_NS (150 * PLAIT_MS)
+#define LONGEST_BIDDING_NS (1500 * PLAIT_MS)
 
 #define FORECAST_NS (2500 * PLAIT_MS)
 
@@ -33,6 +34,7 @@ typedef struct bid {
     uint64_t id;
     uint64_t standing;
     uint64_t ends_calls;
+    uint64_t round_trip_ns; /* Of news through the job, if the bidder knows; else 0. */
     plait_finding finding;
 } bid;
 
@@ -102,6 +104,11 @@ static uint64_t relapse_ns(plait_verdict_kind kind)
     }
 }
 
+static uint64_t bidding_ns(const bid *offered)
+{
+    return plait_min(plait_max(offered->round_trip_ns, BIDDING_NS), LONGEST_BIDDING_NS);
+}
+
 static uint64_t beginning_of(const plait_finding *finding, uint64_t now_ns)
 {
     return now_ns - plait_min(finding->lasted_ns, now_ns);
@@ -156,7 +163,7 @@ static incident *open_incident(const bid *offered, bool is_own, uint64_t now_ns)
                          .began_ns = beginning_of(&offered->finding, now_ns),
                          .reached_ns = now_ns,
                          .confirmed_ns = now_ns,
-                         .due_ns = now_ns + BIDDING_NS};
+                         .due_ns = now_ns + bidding_ns(offered)};
     return oldest;
 }
 
@@ -173,11 +180,15 @@ static void take_bid(const bid *offered, bool is_own)
         known->best = *offered;
         known->is_own = is_own;
         known->is_unsent = true;
-        known->due_ns = offered->standing == PRINTED_AT_ONCE ? now_ns : now_ns + BIDDING_NS;
+        known->due_ns = now_ns + (offered->standing == PRINTED_AT_ONCE ? 0 : bidding_ns(offered));
     }
     if (known != NULL && offered->ends_calls != 0 && known->ended_calls_ns == 0) {
         known->ended_calls_ns = now_ns;
         known->is_unsent = true;
+    }
+    /* The program may exit soon after its calls have ended. */
+    if (known != NULL && known->ended_calls_ns != 0) {
+        known->due_ns = plait_min(known->due_ns, now_ns + BIDDING_NS);
     }
     pthread_mutex_unlock(&herald.mutex);
 }
@@ -194,15 +205,28 @@ static uint64_t standing_of(const plait_finding *finding, plait_voice voice)
     return (uint64_t)!finding->excludes_hosts << 63 | plait_process_id() >> 2 | 1;
 }
 
-void plait_herald_propose(const plait_finding *finding, plait_voice voice, bool ends_calls)
+static void propose(const plait_finding *finding, plait_voice voice, bool ends_calls,
+                    uint64_t round_trip_ns)
 {
-    bid own = {{.subject = PLAIT_ABOUT_BID},
-               plait_random_id(),
-               standing_of(finding, voice),
-               ends_calls,
-               *finding};
+    bid own = {.note.subject = PLAIT_ABOUT_BID,
+               .id = plait_random_id(),
+               .standing = standing_of(finding, voice),
+               .ends_calls = ends_calls,
+               .round_trip_ns = round_trip_ns,
+               .finding = *finding};
     take_bid(&own, true);
     plait_control_wake();
+}
+
+void plait_herald_propose(const plait_finding *finding, plait_voice voice)
+{
+    propose(finding, voice, true, 0);
+}
+
+/* The other kinds are promised too soon for a longer wait. */
+void plait_herald_warn(const plait_finding *finding, plait_voice voice, uint64_t round_trip_ns)
+{
+    propose(finding, voice, false, plait_verdict_is_stall(finding->kind) ? round_trip_ns : 0);
 }
 
 bool plait_herald_find_cause(const plait_finding *dead, plait_finding *cause)

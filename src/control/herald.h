@@ -16,8 +16,11 @@ typedef enum plait_voice {
 
 /* ---- For any thread ---- */
 
-/* `ends_calls`: calls fail with it, so ranks will go, and that is no news. */
-void plait_herald_propose(const plait_finding *finding, plait_voice voice, bool ends_calls);
+/* Calls fail with this one, so ranks will go, and that is no news. */
+void plait_herald_propose(const plait_finding *finding, plait_voice voice);
+
+/* One that fails no call. News takes `round_trip_ns` to cross the job and come back. */
+void plait_herald_warn(const plait_finding *finding, plait_voice voice, uint64_t round_trip_ns);
 
 /* The verdict that explains why the rank in `dead` has gone, if there is one about another rank. */
 bool plait_herald_find_cause(const plait_finding *dead, plait_finding *cause);

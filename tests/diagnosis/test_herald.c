@@ -1,23 +1,28 @@
 /* Which findings one process takes for the same incident. */
+#include "base/clock.h"
 #include "control/herald.h"
 #include "diagnose/wording.h"
 #include "support/cmocka.h"
 
 #define TEST(name) static void name(__attribute__((unused)) void **state)
 
-static void propose_frozen(int rank)
+static void propose_frozen(int rank, uint64_t round_trip_ns)
 {
     plait_finding finding;
     plait_finding_start(&finding, PLAIT_VERDICT_FROZEN,
                         &(plait_who){(uint64_t)rank + 1, rank, 1, ""});
-    plait_herald_propose(&finding, PLAIT_VOICE_NONE, false);
+    plait_herald_warn(&finding, PLAIT_VOICE_NONE, round_trip_ns);
 }
 
 static void propose_dead(plait_sighting_kind fate, bool ends_calls)
 {
     plait_finding finding;
     plait_find_dead(&finding, &(plait_who){1, 0, 1, ""}, fate);
-    plait_herald_propose(&finding, PLAIT_VOICE_NONE, ends_calls);
+    if (ends_calls) {
+        plait_herald_propose(&finding, PLAIT_VOICE_NONE);
+    } else {
+        plait_herald_warn(&finding, PLAIT_VOICE_NONE, 0);
+    }
 }
 
 static size_t count_known(plait_verdict_kind kind, int rank)
@@ -39,7 +44,7 @@ TEST(a_crowd_of_incidents_does_not_push_out_those_that_are_fresh)
     plait_herald_reset();
     assert_int_equal(plait_herald_open(), PLAIT_OK);
     for (int rank = 0; rank < 100; rank++) {
-        propose_frozen(rank);
+        propose_frozen(rank, 0);
     }
     assert_int_equal(count_known(PLAIT_VERDICT_FROZEN, 0), 1);
     propose_dead(PLAIT_SEEN_KILLED, true);
@@ -56,11 +61,27 @@ TEST(a_rank_that_once_left_a_communicator_can_still_be_killed)
     assert_int_equal(count_known(PLAIT_VERDICT_DEAD, 0), 2);
 }
 
+TEST(bidding_lasts_as_long_as_news_takes_unless_calls_end)
+{
+    plait_herald_reset();
+    assert_int_equal(plait_herald_open(), PLAIT_OK);
+    uint64_t before_ns = plait_now_ns();
+    propose_frozen(0, PLAIT_SECOND);
+    assert_in_range(plait_herald_tend(before_ns), before_ns + PLAIT_SECOND,
+                    plait_now_ns() + PLAIT_SECOND);
+
+    plait_finding finding;
+    plait_finding_start(&finding, PLAIT_VERDICT_FROZEN, &(plait_who){1, 0, 1, ""});
+    plait_herald_propose(&finding, PLAIT_VOICE_NONE);
+    assert_true(plait_herald_tend(before_ns) <= plait_now_ns() + 150 * PLAIT_MS);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_crowd_of_incidents_does_not_push_out_those_that_are_fresh),
         cmocka_unit_test(a_rank_that_once_left_a_communicator_can_still_be_killed),
+        cmocka_unit_test(bidding_lasts_as_long_as_news_takes_unless_calls_end),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

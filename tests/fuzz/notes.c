@@ -241,7 +241,7 @@ static void make_seeds(fuzz_sow *sow)
     plait_finding finding = sample_finding(PLAIT_VERDICT_ABSENT, 1, "node1");
     plait_herald_forecast(&finding, 1);
     plait_herald_confirm(&finding, 1);
-    plait_herald_propose(&finding, PLAIT_VOICE_ISLAND, true);
+    plait_herald_propose(&finding, PLAIT_VOICE_ISLAND);
     tend(&self);
     plait_watch_fail(self.watches[1], plait_fail(PLAIT_ERR_SYSTEM, "a failure"));
     plait_letters_tell_neighbours(self.watches[1]);
