@@ -19,12 +19,10 @@ class Crowded(BedTest):
         return Crowd(bed, BUILD, ranks, **settings)
 
     def assert_verdicts(self, crowd, *starts):
+        """On a few cores a bid takes a second to cross this many ranks, so a line may come twice."""
         lines = crowd.warnings()
-        self.assertEqual(len(lines), len(starts), lines)
-        for start in starts:
-            self.assertTrue(
-                any(line.startswith(f"plait: verdict {start} ") for line in lines), lines
-            )
+        found = {line.partition(" (")[0] for line in lines}
+        self.assertEqual(found, {f"plait: verdict {start}" for start in starts}, lines)
 
 
 class Quick(Crowded):
