@@ -35,6 +35,7 @@ static void await_settling(plait_watch *watch)
     while (
         plait_now_ns() < deadline_ns &&
         !(plait_herald_is_settled(expects_verdict ? failed_ns : 0) && plait_archive_is_settled())) {
+        plait_herald_hurry();
         plait_sleep_ns(PLAIT_MS);
     }
     (void)plait_scribe_wait(deadline_ns);

@@ -291,6 +291,16 @@ bool plait_herald_find_warning(uint64_t waiting_since_ns, plait_finding *finding
     return latest != NULL;
 }
 
+void plait_herald_hurry(void)
+{
+    uint64_t latest_ns = plait_now_ns() + BIDDING_NS;
+    pthread_mutex_lock(&herald.mutex);
+    EACH_INCIDENT (known) {
+        known->due_ns = plait_min(known->due_ns, latest_ns);
+    }
+    pthread_mutex_unlock(&herald.mutex);
+}
+
 bool plait_herald_is_settled(uint64_t since_ns)
 {
     pthread_mutex_lock(&herald.mutex);

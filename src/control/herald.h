@@ -34,6 +34,9 @@ bool plait_herald_find_warning(uint64_t waiting_since_ns, plait_finding *finding
 /* Whether there is a warning of a stall that is not known to have ended. */
 bool plait_herald_has_warning(void);
 
+/* Cuts long biddings short, for a program that may be about to exit. */
+void plait_herald_hurry(void);
+
 /* Whether every verdict that this process knows of has been printed and passed on. With `since_ns`
  * not 0 there must also be one that has ended calls, which came no earlier than a moment before. */
 bool plait_herald_is_settled(uint64_t since_ns);

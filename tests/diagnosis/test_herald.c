@@ -61,6 +61,12 @@ TEST(a_rank_that_once_left_a_communicator_can_still_be_killed)
     assert_int_equal(count_known(PLAIT_VERDICT_DEAD, 0), 2);
 }
 
+static void assert_ends_soon(uint64_t began_ns)
+{
+    uint64_t due_ns = plait_herald_tend(began_ns);
+    assert_in_range(due_ns, began_ns, plait_now_ns() + 150 * PLAIT_MS);
+}
+
 TEST(bidding_lasts_as_long_as_news_takes_unless_calls_end)
 {
     plait_herald_reset();
@@ -73,7 +79,13 @@ TEST(bidding_lasts_as_long_as_news_takes_unless_calls_end)
     plait_finding finding;
     plait_finding_start(&finding, PLAIT_VERDICT_FROZEN, &(plait_who){1, 0, 1, ""});
     plait_herald_propose(&finding, PLAIT_VOICE_NONE);
-    assert_true(plait_herald_tend(before_ns) <= plait_now_ns() + 150 * PLAIT_MS);
+    assert_ends_soon(before_ns);
+
+    plait_herald_reset();
+    assert_int_equal(plait_herald_open(), PLAIT_OK);
+    propose_frozen(1, PLAIT_SECOND);
+    plait_herald_hurry();
+    assert_ends_soon(before_ns);
 }
 
 int main(void)
