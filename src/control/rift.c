@@ -101,8 +101,9 @@ plait_rift_search plait_rift_search_start(int ranks, uint64_t timeout_ns)
     uint64_t latest_ns = plait_min(LATEST_SEARCH_NS, timeout_ns / 2);
     uint64_t delay_ns = plait_min((uint64_t)ranks * SEARCH_FROM_NS_A_RANK, latest_ns);
     uint64_t due_ns = plait_now_ns() + plait_max(delay_ns, EARLIEST_SEARCH_NS);
-    return (plait_rift_search){
-        .is_on = true, .due_ns = due_ns, .patient_until_ns = due_ns + PATIENCE_NS};
+    return (plait_rift_search){.is_on = true,
+                               .due_ns = due_ns,
+                               .patient_until_ns = due_ns + plait_min(PATIENCE_NS, timeout_ns)};
 }
 
 /* -1 if it has none. */
