@@ -256,15 +256,15 @@ static void *destroy_comm(void *engine)
     return NULL;
 }
 
-/* Without a thread the caller does the work, unless that would wait for graphs: the caller may be
- * the one to destroy them, or the monitor, whose mutex that wait takes. */
+/* Without a thread the program's does the work, unless that would wait for graphs, which it may be
+ * the one to destroy. The monitor never calls CUDA, and tries again at each round. */
 void plait_nvidia_comm_resume_ending(plait_nvidia *engine)
 {
     plait_nvidia_ending *end = atomic_exchange(&engine->owed_ending, NULL);
     if (end == NULL || plait_thread_start("plait-nvidia", end, engine) == PLAIT_OK) {
         return;
     }
-    if (plait_nvidia_has_graphs(engine)) {
+    if (plait_thread_is_background() || plait_nvidia_has_graphs(engine)) {
         atomic_store(&engine->owed_ending, end);
     } else {
         end(engine);
