@@ -86,7 +86,7 @@ static bool load_line(char *line, const char *path, dropin_conf_fn *taken, void 
 static bool may_warn(void)
 {
     const char *level = getenv("PLAIT_DEBUG");
-    return level == NULL || !dropin_is_word(level, "none");
+    return level == NULL || !(dropin_is_word(level, "none") || dropin_is_word(level, "off"));
 }
 
 /* Takes the first line off `*rest`. Lines end in LF, CRLF or CR, and `end` has room for a zero. */

@@ -175,7 +175,8 @@ class Variables(DropInTest):
         self.assertEqual(warning(), expected.format(1))
         conf.write_text("# Ours\nexport NCCL_DEBUG=INFO\njunk\n=\nNCCL_DEBUG=VERSION\n")
         self.assertEqual(warning(), expected.format(2))
-        self.assertRegex(self.log(PLAIT_DEBUG="none"), f"^{VERSION}$")
+        for silence in ("none", "off"):
+            self.assertRegex(self.log(PLAIT_DEBUG=silence), f"^{VERSION}$")
         self.assertIn('NCCL_CONF_FILE "gone": No such file', warning(NCCL_CONF_FILE="gone"))
         self.assertIn('NCCL_CONF_FILE ".": Is a directory', warning(NCCL_CONF_FILE="."))
         os.mkfifo(self.scratch / "pipe")
