@@ -19,10 +19,11 @@ class Crowded(BedTest):
         return Crowd(bed, BUILD, ranks, **settings)
 
     def assert_verdicts(self, crowd, *starts):
-        """On a few cores a bid takes a second to cross this many ranks, so a line may come twice."""
+        """On a few cores a bid takes a second to cross this many ranks, so a line may come again."""
         lines = crowd.warnings()
         found = {line.partition(" (")[0] for line in lines}
         self.assertEqual(found, {f"plait: verdict {start}" for start in starts}, lines)
+        self.assertLessEqual(len(lines), 3 * len(starts), lines)
 
 
 class Quick(Crowded):
