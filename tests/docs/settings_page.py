@@ -47,8 +47,8 @@ def values(setting):
     if setting.kind == "CHOICE":
         return ", ".join(f"`{word}`" for word in setting.choices.split("|"))
     if setting.kind == "NUMBER":
-        most = setting.choices.partition("-")[2]
-        return "A number" if most == NO_LIMIT else f"A number to {most}"
+        least, _, most = setting.choices.partition("-")
+        return "A number" if most == NO_LIMIT else f"A number from {least} to {most}"
     return KINDS.get(setting.kind, "A text")
 
 
