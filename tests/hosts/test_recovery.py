@@ -127,7 +127,7 @@ class Slow(Recovery):
         self.end([0, 1, 2])
 
     def test_a_process_that_is_slow_to_greet_is_not_taken_for_cut_off(self):
-        """Two hosts take each other's calls, and hear nothing on them for longer than a cut lasts."""
+        """Two hosts take each other's calls, and hear nothing for longer than a cut lasts."""
         self.begin([0, 1, 2, 1])
         isolate(self.hosts.paths[0], [0], [2], "tcp flags & psh == psh")
         self.kill(3)

@@ -19,7 +19,7 @@ class Crowded(BedTest):
         return Crowd(bed, BUILD, ranks, **settings)
 
     def assert_verdicts(self, crowd, *starts):
-        """On a few cores a bid takes a second to cross this many ranks, so a line may come again."""
+        """On a few cores a bid takes a second to cross this many ranks, so a line may repeat."""
         lines = crowd.warnings()
         found = {line.partition(" (")[0] for line in lines}
         self.assertEqual(found, {f"plait: verdict {start}" for start in starts}, lines)
