@@ -22,6 +22,17 @@ SPARED = 3
 
 # The link keeps its record of a process for a minute, so the heap is read only after that.
 SETTLING_S = 70
+
+# Two bounded caches fill slowly. The link's pool of messages has mostly large blocks, which
+# are here mapped apart, and count only as resident memory. The allocator's own cache is turned off.
+ALLOCATOR = {
+    "MALLOC_MMAP_THRESHOLD_": "8192",
+    "MALLOC_TOP_PAD_": "0",
+    "GLIBC_TUNABLES": "glibc.malloc.tcache_count=0",
+}
+
+# A reading counts the letters in flight and what the next sweep frees, so the least is taken.
+READINGS = 8
 HEAP_SLACK_BYTES = 128 << 10
 
 # Resident memory follows the rate of faults, and the rings that newcomers have touched.
@@ -40,6 +51,7 @@ class Churn(Play):
     def start_rank(self, seat, variables):
         words = [SURVIVOR, "20000", self.folder / "stop"]
         variables |= inherited_environment() | {"PLAIT_JOIN_AT": f"file:{self.folder}/join"}
+        variables |= ALLOCATOR
         with open(self.folder / f"{seat}.log", "w") as log:
             self.processes[seat] = self.hosts.hosts[LAYOUT[seat]].popen(
                 words, env=variables, stdin=subprocess.DEVNULL, stdout=log, stderr=log
@@ -102,14 +114,17 @@ class Churn(Play):
         for kind, peak in self.peaks.items():
             self.peaks[kind] = max(peak, int(re.search(rf"{kind}:\s+(\d+)", status)[1]))
 
+    def heap_after_a_replacement(self):
+        since = time.monotonic()
+        self.replace(0)
+        self.await_whole(since)
+        return int(re.findall(r"Heap: (\d+)\n", self.log(SPARED))[-1])
+
     def holdings(self):
         """Descriptors and the heap's bytes at rest, and the most KiB of memory so far."""
         time.sleep(SETTLING_S)
         descriptors = len(os.listdir(f"/proc/{self.processes[SPARED].pid}/fd"))
-        since = time.monotonic()
-        self.replace(0)
-        self.await_whole(since)
-        heap = int(re.findall(r"Heap: (\d+)\n", self.log(SPARED))[-1])
+        heap = min(self.heap_after_a_replacement() for _ in range(READINGS))
         return descriptors, heap, dict(self.peaks)
 
     def test_every_sum_is_right_and_little_is_kept(self):
