@@ -23,7 +23,7 @@
 #define USUAL_HOST_LIMIT_BYTES (4096 * PLAIT_MIB)
 
 static const char help[] =
-    "Usage: plait dedup [--fix] [--json [FILE]] [--html FILE] -- COMMAND [ARGUMENT...]\n"
+    "Usage: plait dedup [FLAG...] [--] COMMAND [ARGUMENT...]\n"
     "\n"
     "Runs COMMAND, and shows on standard error which of its CUDA copies move bytes that were\n"
     "already moved, where in the code, and at what cost. That covers every process that it starts\n"
@@ -32,7 +32,8 @@ static const char help[] =
     "  --fix              Serve repeated uploads from a cache on the GPU, and show those instead\n"
     "  --gpu-cache SIZE   The cache's limit in each CUDA context (default 2G)\n"
     "  --host-cache SIZE  The limit on its copy in each process's memory (default 4G)\n"
-    "  --json [FILE]      Write JSON there, or with no FILE in the place of the summary\n"
+    "  --json             Print JSON in place of the summary\n"
+    "  --output FILE      Write the JSON to FILE as well\n"
     "  --html FILE        Write a page that needs no network, with whole stacks\n"
     "\n"
     "A FILE of - is standard output. In a FILE, %r stands for the rank that a launcher gave this\n"
@@ -54,6 +55,7 @@ enum {
     FLAG_GPU_CACHE,
     FLAG_HOST_CACHE,
     FLAG_JSON,
+    FLAG_OUTPUT,
     FLAG_HTML
 };
 
@@ -88,18 +90,7 @@ static plait_status take_path(const char *flag, const char *given, char path[PAT
     return check_writable(path);
 }
 
-static plait_status take_json(int argc, char **argv, options *given)
-{
-    const char *path = optarg;
-    const char *next = optind < argc ? argv[optind] : "--";
-    if (path == NULL && (next[0] != '-' || cli_is_standard_output(next))) {
-        path = argv[optind++];
-    }
-    given->has_json_for_summary = path == NULL;
-    return path != NULL ? take_path("--json", path, given->json_path) : PLAIT_OK;
-}
-
-static plait_status take_flag(int flag, int argc, char **argv, options *given)
+static plait_status take_flag(int flag, char **argv, options *given)
 {
     switch (flag) {
     case FLAG_FIX:
@@ -112,7 +103,10 @@ static plait_status take_flag(int flag, int argc, char **argv, options *given)
         given->limit_flag = "--host-cache";
         return cli_parse_bytes(given->limit_flag, optarg, &given->for_library.host_limit_bytes);
     case FLAG_JSON:
-        return take_json(argc, argv, given);
+        given->has_json_for_summary = true;
+        return PLAIT_OK;
+    case FLAG_OUTPUT:
+        return take_path("--output", optarg, given->json_path);
     case FLAG_HTML:
         return take_path("--html", optarg, given->page_path);
     default:
@@ -126,7 +120,8 @@ static plait_status parse(int argc, char **argv, options *given)
         {"fix", no_argument, NULL, FLAG_FIX},
         {"gpu-cache", required_argument, NULL, FLAG_GPU_CACHE},
         {"host-cache", required_argument, NULL, FLAG_HOST_CACHE},
-        {"json", optional_argument, NULL, FLAG_JSON},
+        {"json", no_argument, NULL, FLAG_JSON},
+        {"output", required_argument, NULL, FLAG_OUTPUT},
         {"html", required_argument, NULL, FLAG_HTML},
         {"help", no_argument, NULL, 'h'},
         {NULL, 0, NULL, 0},
@@ -135,11 +130,10 @@ static plait_status parse(int argc, char **argv, options *given)
         if (flag == 'h') {
             return PLAIT_OK;
         }
-        PLAIT_TRY(take_flag(flag, argc, argv, given));
+        PLAIT_TRY(take_flag(flag, argv, given));
     }
-    /* Without the dashes, --json could take the command for its file, and overwrite it. */
-    if (optind == argc || strcmp(argv[optind - 1], "--") != 0) {
-        return plait_fail(PLAIT_ERR_ARGUMENT, "give a command to run, after --");
+    if (optind == argc) {
+        return plait_fail(PLAIT_ERR_ARGUMENT, "give a command to run");
     }
     if (given->limit_flag != NULL && !given->for_library.fixes) {
         return plait_fail(PLAIT_ERR_ARGUMENT, "%s needs --fix", given->limit_flag);

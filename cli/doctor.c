@@ -27,12 +27,12 @@ static const char help[] =
     "them. Given a program, a library or a Python, it tells which NCCL that will load.\n"
     "Exits with 0 if all is well, 1 for warnings, and 2 if the job will fail.\n"
     "\n"
-    "  -n, -np RANKS  Without a launcher, the ranks that this host will have (default: one for\n"
-    "                 each GPU)\n"
-    "  --hosts FILE   The hosts that should take part, so that missing ones can be named\n"
-    "  --wait TIME    How long to wait for ranks (default 30s)\n"
-    "  --json         Print JSON in place of the text\n"
-    "  --html FILE    Write a page with the latency and bandwidth between all hosts too\n"
+    "  -np RANKS       Without a launcher, the ranks that this host will have (default: one for\n"
+    "                  each GPU)\n"
+    "  --hosts FILE    The hosts that should take part, so that missing ones can be named\n"
+    "  --timeout TIME  Give up on ranks that have not come after this long (default 30s)\n"
+    "  --json          Print JSON in place of the text\n"
+    "  --html FILE     Write a page with the latency and bandwidth between all hosts too\n"
     "\n"
     "Example: srun plait doctor --html doctor.html python\n";
 
@@ -47,10 +47,11 @@ typedef struct request {
 } request;
 
 enum {
-    FLAG_JSON = 256,
+    FLAG_RANKS = 256,
+    FLAG_JSON,
     FLAG_HTML,
     FLAG_HOSTS,
-    FLAG_WAIT
+    FLAG_TIMEOUT
 };
 
 static plait_status take_flag(int flag, char **argv, request *given)
@@ -59,8 +60,8 @@ static plait_status take_flag(int flag, char **argv, request *given)
     case 'h':
         given->wants_help = true;
         return PLAIT_OK;
-    case 'n':
-        return cli_parse_int("-n", optarg, 1, DOCTOR_MOST_RANKS, &given->ranks);
+    case FLAG_RANKS:
+        return cli_parse_int("-np", optarg, 1, DOCTOR_MOST_RANKS, &given->ranks);
     case FLAG_JSON:
         given->as_json = true;
         return PLAIT_OK;
@@ -70,8 +71,8 @@ static plait_status take_flag(int flag, char **argv, request *given)
     case FLAG_HOSTS:
         given->hosts_path = optarg;
         return PLAIT_OK;
-    case FLAG_WAIT:
-        return cli_parse_duration("--wait", optarg, &given->wait_ns);
+    case FLAG_TIMEOUT:
+        return cli_parse_duration("--timeout", optarg, &given->wait_ns);
     default:
         return cli_refuse_flag(flag, argv);
     }
@@ -80,16 +81,15 @@ static plait_status take_flag(int flag, char **argv, request *given)
 static plait_status parse(int argc, char **argv, request *given)
 {
     static const struct option flags[] = {
-        {"np", required_argument, NULL, 'n'},
+        {"np", required_argument, NULL, FLAG_RANKS},
         {"json", no_argument, NULL, FLAG_JSON},
         {"html", required_argument, NULL, FLAG_HTML},
         {"hosts", required_argument, NULL, FLAG_HOSTS},
-        {"wait", required_argument, NULL, FLAG_WAIT},
+        {"timeout", required_argument, NULL, FLAG_TIMEOUT},
         {"help", no_argument, NULL, 'h'},
         {NULL, 0, NULL, 0},
     };
-    /* The "only" form takes -np as one flag. */
-    for (int flag; (flag = cli_next_flag_or_np(argc, argv, ":hn:", flags)) != -1;) {
+    for (int flag; (flag = cli_next_flag_or_np(argc, argv, ":h", flags)) != -1;) {
         PLAIT_TRY(take_flag(flag, argv, given));
     }
     if (optind + 1 < argc) {
@@ -206,7 +206,7 @@ static int follow(request given, doctor_member *self, doctor_visit *visit)
     status = examine_stranded(
         &given, self->start, visit,
         "Check that rank 0 runs, that its name and PLAIT_SECRET are right here, "
-        "and that a firewall lets its port through; if it starts late, use --wait");
+        "and that a firewall lets its port through; if it starts late, use --timeout");
     if (outcome == PLAIT_ERR_TIMEOUT && would_end_the_job()) {
         plait_sleep_ns(LINGER_NS);
     }

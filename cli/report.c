@@ -11,17 +11,17 @@
 #define USUAL_PAGE "plait-report.html"
 
 static const char help[] =
-    "Usage: plait report DIR... [-o FILE] [--trace FILE] [--metrics FILE] [--json] [--job ID]\n"
+    "Usage: plait report DIR... [--html FILE] [--trace FILE] [--metrics FILE] [--json] [--job ID]\n"
     "\n"
     "Shows the flight records in DIR, a job's PLAIT_LOG_DIR, as one HTML page that needs no\n"
     "network: the verdict, a timeline, lateness by rank, the links, and bandwidth by size.\n"
     "\n"
-    "  -o, --html FILE  Write the page there (default " USUAL_PAGE ", unless another\n"
-    "                   form is asked for)\n"
-    "  --trace FILE     Write a Chrome trace, which Perfetto opens\n"
-    "  --metrics FILE   Write Prometheus metrics\n"
-    "  --json           Print JSON\n"
-    "  --job ID         Show this job, as 'plait explain' lists them, and not the latest\n"
+    "  --html FILE     Write the page there (default " USUAL_PAGE ", unless another\n"
+    "                  form is asked for)\n"
+    "  --trace FILE    Write a Chrome trace, which Perfetto opens\n"
+    "  --metrics FILE  Write Prometheus metrics\n"
+    "  --json          Print JSON\n"
+    "  --job ID        Show this job, as 'plait explain' lists them, and not the latest\n"
     "\n"
     "A FILE of - is standard output.\n"
     "\n"
@@ -42,7 +42,8 @@ typedef struct options {
 } options;
 
 enum {
-    FLAG_TRACE = 256,
+    FLAG_HTML = 256,
+    FLAG_TRACE,
     FLAG_METRICS,
     FLAG_JSON,
     FLAG_JOB
@@ -51,7 +52,7 @@ enum {
 static plait_status take_flag(int flag, char **argv, options *given)
 {
     switch (flag) {
-    case 'o':
+    case FLAG_HTML:
         given->paths[FORM_PAGE] = optarg;
         return PLAIT_OK;
     case FLAG_TRACE:
@@ -95,7 +96,7 @@ static plait_status settle_paths(options *given)
 static plait_status parse(int argc, char **argv, options *given)
 {
     static const struct option flags[] = {
-        {"html", required_argument, NULL, 'o'},
+        {"html", required_argument, NULL, FLAG_HTML},
         {"trace", required_argument, NULL, FLAG_TRACE},
         {"metrics", required_argument, NULL, FLAG_METRICS},
         {"json", no_argument, NULL, FLAG_JSON},
@@ -103,7 +104,7 @@ static plait_status parse(int argc, char **argv, options *given)
         {"help", no_argument, NULL, 'h'},
         {NULL, 0, NULL, 0},
     };
-    for (int flag; (flag = cli_next_flag(argc, argv, ":o:h", flags)) != -1;) {
+    for (int flag; (flag = cli_next_flag(argc, argv, ":h", flags)) != -1;) {
         PLAIT_TRY(take_flag(flag, argv, given));
     }
     if (optind == argc && !given->wants_help) {

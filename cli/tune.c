@@ -22,7 +22,7 @@ static const char help[] =
     "Measures algorithms, chunk sizes and engines for one number of ranks, and writes what beats\n"
     "the defaults to a table. Another run adds to the table. Jobs load it with PLAIT_TUNING=FILE.\n"
     "\n"
-    "  -o, --output FILE       The table (default " DEFAULT_PATH ")\n"
+    "  --output FILE           The table (default " DEFAULT_PATH ")\n"
     "  --memory KIND           host (the default) or cuda\n"
     "  --duration TIME         About how long it may take (default 60s)\n"
     "  --json                  Print JSON in place of the summary\n";
@@ -37,7 +37,8 @@ typedef struct order {
 } order;
 
 enum {
-    FLAG_MEMORY = 256,
+    FLAG_OUTPUT = 256,
+    FLAG_MEMORY,
     FLAG_DURATION,
     FLAG_JSON
 };
@@ -45,7 +46,7 @@ enum {
 static plait_status take_flag(int flag, char **argv, order *it)
 {
     switch (flag) {
-    case 'o':
+    case FLAG_OUTPUT:
         it->path = optarg;
         return PLAIT_OK;
     case FLAG_MEMORY:
@@ -66,21 +67,21 @@ static plait_status take_flag(int flag, char **argv, order *it)
 static plait_status parse(int argc, char **argv, order *it)
 {
     static const struct option flags[] = {
-        {"output", required_argument, NULL, 'o'},
+        {"output", required_argument, NULL, FLAG_OUTPUT},
         {"memory", required_argument, NULL, FLAG_MEMORY},
         {"duration", required_argument, NULL, FLAG_DURATION},
         {"json", no_argument, NULL, FLAG_JSON},
         {"help", no_argument, NULL, 'h'},
         {NULL, 0, NULL, 0},
     };
-    for (int flag; (flag = cli_next_flag(argc, argv, ":o:h", flags)) != -1;) {
+    for (int flag; (flag = cli_next_flag(argc, argv, ":h", flags)) != -1;) {
         PLAIT_TRY(take_flag(flag, argv, it));
     }
     if (optind < argc) {
         return plait_fail(PLAIT_ERR_ARGUMENT, "unexpected argument \"%s\"", argv[optind]);
     }
     if (it->path[0] == '\0' || cli_is_standard_output(it->path)) {
-        return plait_fail(PLAIT_ERR_ARGUMENT, "-o takes the name of a file");
+        return plait_fail(PLAIT_ERR_ARGUMENT, "--output takes the name of a file");
     }
     if (it->total_ns == 0) {
         return plait_fail(PLAIT_ERR_ARGUMENT, "--duration is 0");
@@ -136,7 +137,7 @@ int cli_tune(int argc, char **argv)
         return cli_report_misuse(PROGRAM);
     }
     if (it.wants_help) {
-        printf("%s%s\nExample: plait tune -np 8 -o tuning.txt\n", help, launch_flags_help);
+        printf("%s%s\nExample: plait tune -np 8 --output tuning.txt\n", help, launch_flags_help);
         return CLI_EXIT_OK;
     }
     if (check_ranks(&plan) != PLAIT_OK) {

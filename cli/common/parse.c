@@ -90,14 +90,14 @@ plait_status cli_parse_word(const char *flag, const char *text, const char *cons
 
 /* `word` is the long flag that getopt has matched, if any. A refusal is left as getopt leaves one.
  */
-static int refuse_if_abridged(int flag, const struct option *word, char **argv)
+static int refuse_if_misspelt(int flag, const struct option *word, char **argv)
 {
     if (word == NULL) {
         return flag;
     }
     int at = optind - (optarg == argv[optind - 1] ? 2 : 1);
-    const char *typed = argv[at] + strspn(argv[at], "-");
-    if (strcspn(typed, "=") == strlen(word->name)) {
+    size_t dashes = strcmp(word->name, "np") == 0 ? 1 : 2;
+    if (strspn(argv[at], "-") == dashes && strcspn(argv[at], "=") == dashes + strlen(word->name)) {
         return flag;
     }
     optind = at + 1;
@@ -109,14 +109,14 @@ int cli_next_flag(int argc, char **argv, const char *letters, const struct optio
 {
     int index = -1;
     int flag = getopt_long(argc, argv, letters, words, &index);
-    return refuse_if_abridged(flag, index >= 0 ? &words[index] : NULL, argv);
+    return refuse_if_misspelt(flag, index >= 0 ? &words[index] : NULL, argv);
 }
 
 int cli_next_flag_or_np(int argc, char **argv, const char *letters, const struct option *words)
 {
     int index = -1;
     int flag = getopt_long_only(argc, argv, letters, words, &index);
-    return refuse_if_abridged(flag, index >= 0 ? &words[index] : NULL, argv);
+    return refuse_if_misspelt(flag, index >= 0 ? &words[index] : NULL, argv);
 }
 
 void cli_describe_bad_flag(int result, char *const *argv)
@@ -124,6 +124,8 @@ void cli_describe_bad_flag(int result, char *const *argv)
     const char *typed = argv[optind - 1];
     if (result == ':') {
         plait_set_error("%s needs a value", typed);
+    } else if (optopt == 'n' || strcmp(typed, "-n") == 0) {
+        plait_set_error("there is no flag -n; where a command takes ranks, they are -np");
     } else if (optopt > 0 && optopt < 128) {
         plait_set_error("there is no flag -%c", optopt);
     } else if (optopt != 0) {

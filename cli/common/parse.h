@@ -19,7 +19,7 @@ plait_status cli_parse_word(const char *flag, const char *text, const char *cons
                             int *position);
 
 /* As getopt_long(), but a flag must be spelt out: scripts that abridged one would break when a
- * later release added a similar flag. The second also takes a word after one dash, for -np. */
+ * later release added a similar flag. The second takes the word "np" after one dash. */
 int cli_next_flag(int argc, char **argv, const char *letters, const struct option *words);
 int cli_next_flag_or_np(int argc, char **argv, const char *letters, const struct option *words);
 

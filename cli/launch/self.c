@@ -34,8 +34,7 @@ plait_status launch_take_flags(int *argc, char **argv, launch_plan *plan)
     const char *bind = NULL;
     int kept = 1;
     for (int at = 1; at < *argc; at++) {
-        const char *value =
-            take_value(argv, &at, argv[at][0] && argv[at][1] == '-' ? "--np" : "-np");
+        const char *value = take_value(argv, &at, "-np");
         if (value != NULL) {
             ranks = value;
             continue;

@@ -38,7 +38,7 @@ plait_status tune_store_check(const char *path)
     plait_status status = read_or_start(path, &file);
     free(file);
     if (status != PLAIT_OK) {
-        return plait_fail(status, "%s. Mend it, or name another file with -o", cli_failure());
+        return plait_fail(status, "%s. Mend it, or name another file with --output", cli_failure());
     }
     char folder[PATH_MAX];
     snprintf(folder, sizeof folder, "%s", path);

@@ -47,7 +47,7 @@ class Table(CommandTest):
     def test_as_the_ranks_of_a_launcher_or_alone(self):
         flags = "bench allgather -e 96 -n 1"
         self.assertIn("3 ranks, host memory", self.plait("run -n 3", PLAIT, *flags.split())[0])
-        self.assertIn("1 rank, host memory", self.plait(flags)[0])
+        self.assertIn("1 rank, host memory", self.plait(flags.replace("-n", "--iters"))[0])
 
 
 class Json(CommandTest):
@@ -87,11 +87,12 @@ class Json(CommandTest):
 
     def test_a_file_beside_the_table(self):
         path = self.scratch / "results.json"
-        path.write_text("older and longer " * 1000)
-        output = self.plait("bench barrier -np 2 -n 1 -J", path)[0]
-        document = json.loads(path.read_text())
-        self.assertEqual((document["format"], document["version"]), ("plait-bench", 1))
-        self.assertEqual((len(document["ranks"]), len(rows_of(output))), (2, 1))
+        for flag in ("-J ", "--output ", "--output="):
+            path.write_text("older and longer " * 1000)
+            output = self.plait(f"bench barrier -np 2 -n 1 {flag}{path}")[0]
+            document = json.loads(path.read_text())
+            self.assertEqual((document["format"], document["version"]), ("plait-bench", 1))
+            self.assertEqual((len(document["ranks"]), len(rows_of(output))), (2, 1))
 
 
 class WrongResults(CommandTest):
@@ -176,6 +177,11 @@ class Failures(CommandTest):
             "reduce -G 1": "need --memory cuda",
             "reduce -N 0 --json": "never reaches",
             "reduce -n": "-n needs a value",
+            "reduce -n 4": "give the number of ranks with -np",
+            "reduce -n4": "give the number of ranks with -np",
+            "reduce --np 2": "there is no flag --np",
+            "reduce --output": "--output takes the name of a file",
+            "reduce --output= -np 2": "--output takes the name of a file",
         }
         self.assert_refused("bench", cases)
 

@@ -159,7 +159,7 @@ part_verdicts() {
 
 follows_its_table() {
     local table=$scratch/tuning.txt plait=$build/bin/plait
-    "$plait" tune -np 2 --memory cuda --duration 10s -o "$table"
+    "$plait" tune -np 2 --memory cuda --duration 10s --output "$table"
     PLAIT_TUNING=$table PLAIT_DEBUG=info "$plait" bench allreduce,reduce -np 2 --memory cuda \
         -b 1K -e 32M -f 8 2>&1 | grep "GPU buffers follow"
 }

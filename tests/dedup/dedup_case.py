@@ -109,7 +109,15 @@ class DedupTest(CommandTest):
 
     def dedup(self, *command, flags="", status=0, **settings):
         """Returns the report, and keeps what was printed in `output` and `errors`."""
-        words = [PLAIT, "dedup", *flags.split(), "--json", "report.json", "--", *map(str, command)]
+        words = [
+            PLAIT,
+            "dedup",
+            *flags.split(),
+            "--output",
+            "report.json",
+            "--",
+            *map(str, command),
+        ]
         process = self.start(*words, env=self.environment(**settings))
         try:
             self.output, self.errors = self.finish(process, status)

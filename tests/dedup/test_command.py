@@ -52,12 +52,12 @@ class Command(DedupTest):
             self.assertEqual("plait dedup: saw no copy" in errors, number != signal.SIGKILL)
 
     def test_a_report_that_cannot_be_written_leaves_the_status(self):
-        _, errors = self.plait("dedup --json - --html /dev/full -- true")
+        _, errors = self.plait("dedup --output - --html /dev/full -- true")
         self.assertIn("cannot write to /dev/full", errors)
         reader, writer = os.pipe()
         os.close(reader)
         process = self.start(
-            PLAIT, "dedup", "--json", "-", "--", "true", stdout=writer, stderr=writer
+            PLAIT, "dedup", "--output", "-", "--", "true", stdout=writer, stderr=writer
         )
         os.close(writer)
         self.assertEqual(process.wait(), 0)
@@ -78,7 +78,7 @@ class Command(DedupTest):
         self.assertIn("in 3 processes", self.errors)
 
     def test_each_rank_may_have_a_report_of_its_own(self):
-        line = f"run -n 2 -- {PLAIT} dedup --json rank-%r.json -- {SCENES} ending _exit"
+        line = f"run -n 2 -- {PLAIT} dedup --output rank-%r.json -- {SCENES} ending _exit"
         self.plait(line, env=self.environment())
         for rank in range(2):
             report = json.loads((self.scratch / f"rank-{rank}.json").read_text())
@@ -97,14 +97,14 @@ class Command(DedupTest):
         self.assert_refused(
             "dedup",
             {
-                "": "give a command to run, after --",
-                "--json python train.py": "give a command to run, after --",
+                "": "give a command to run",
+                "--json=report.json true": "--json takes no value",
                 "--gpu-cache 1G -- true": "--gpu-cache needs --fix",
                 "--fix --host-cache lots -- true": "--host-cache",
                 "--html missing/page.html -- true": "cannot write to missing/page.html",
                 "--html . -- true": "which is a folder",
                 "--html '' -- true": "--html takes the name of a file",
-                "--html same --json same -- true": "would both go to same",
+                "--html same --output same -- true": "would both go to same",
                 "--quick -- true": "--quick",
             },
         )

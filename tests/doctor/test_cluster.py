@@ -57,7 +57,7 @@ class Cluster(DoctorTest):
     def test_a_missing_host_is_named_and_the_rest_are_checked(self):
         self.cluster(3, rate=RATE)
         nodes = {0: {"SLURM_STEP_NODELIST": "host[0-2]"}}
-        self.examine("--wait=4", absent=[1], env=nodes)
+        self.examine("--timeout=4", absent=[1], env=nodes)
         told = self.expect(("missing", "failure", "host1"), leave_out=["host1"])
         self.assertIn("No word from rank 1", told)
         self.assertEqual(len(self.report["paths"]), 2)
@@ -66,14 +66,14 @@ class Cluster(DoctorTest):
     def test_no_host_is_blamed_for_a_meeting_place_that_has_no_address(self):
         self.cluster(2)
         env = {"MASTER_ADDR": "node.invalid", "SLURM_STEP_NODELIST": "host[0-1]"}
-        job = self.start("--json", "--wait=0", absent=[1], env={0: env})
+        job = self.start("--json", "--timeout=0", absent=[1], env={0: env})
         self.report = json.loads(self.finish(job, status=2)[0].output)
         told = self.expect(("missing", "failure", "host1"), leave_out=[])
         self.assertIn('rank 0 itself cannot find the host "node.invalid"', told)
 
     def test_without_rank_0_each_reports_on_its_own_host(self):
         self.cluster(2)
-        outcome = self.finish(self.start("--json", "--wait=0.2", absent=[0]), status=2)[1]
+        outcome = self.finish(self.start("--json", "--timeout=0.2", absent=[0]), status=2)[1]
         self.report = json.loads(outcome.output)
         told = self.expect(("meeting", "failure"))
         self.assertIn("at 10.100.0.1:29500: Connection refused", told)

@@ -191,7 +191,7 @@ class Gpus(HostTest):
 
     def test_sharing_needs_mps(self):
         def checks(**env):
-            return [found["check"] for found in self.alone("-n", "8", **env)["findings"]]
+            return [found["check"] for found in self.alone("-np", "8", **env)["findings"]]
 
         self.assertIn("gpu-sharing", checks(SIMULATED_GPU="sliced"))
         self.assertNotIn("gpu-sharing", checks(SIMULATED_GPU="mps"))

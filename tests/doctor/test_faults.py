@@ -34,7 +34,7 @@ class Faults(DoctorTest):
         self.four()
         self.path.on_arrival(f"ip saddr {self.path.address(3)} tcp dport 29500-29508 drop", 0)
         (self.scratch / "hosts").write_text("host[0-3]")
-        job = self.start("--json", "--wait=3", "--hosts", self.scratch / "hosts")
+        job = self.start("--json", "--timeout=3", "--hosts", self.scratch / "hosts")
         outcomes = self.finish(job, status=2)
         self.report = json.loads(outcomes[0].output)
         self.expect(("missing", "failure", "host3"), leave_out=["host3"])
@@ -200,7 +200,7 @@ class Faults(DoctorTest):
 
     def test_two_ranks_with_one_number(self):
         self.four()
-        self.examine("--wait=3", env={3: {"RANK": "2"}})
+        self.examine("--timeout=3", env={3: {"RANK": "2"}})
         self.assertEqual({"missing", "numbering"}, {f["check"] for f in self.report["findings"]})
 
     def test_a_gpu_driver_that_hangs(self):

@@ -76,7 +76,7 @@ class Gpus(unittest.TestCase):
         self.assertEqual(checks(report, "failure"), [], report["findings"])
 
     def test_more_ranks_than_gpus_need_mps(self):
-        report = examine("-n", "65", CUDA_MPS_PIPE_DIRECTORY="/nonexistent")
+        report = examine("-np", "65", CUDA_MPS_PIPE_DIRECTORY="/nonexistent")
         self.assertIn("gpu-sharing", checks(report, "warning", "failure"))
 
     def test_a_variable_that_hides_every_gpu(self):

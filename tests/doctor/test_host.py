@@ -41,7 +41,7 @@ class Output(HostTest):
         self.assertRegex(os.read(ours, 4096).decode(), r"^\r\[ +\] Examining.*\r\x1b\[Khost0")
 
     def test_bad_command_lines_and_lost_reports_exit_with_2(self):
-        self.assertIn("--wait", self.text("--wait", "soon", status=2))
+        self.assertIn("--timeout", self.text("--timeout", "soon", status=2))
         self.assertIn("give the program alone", self.text("python", "train.py", status=2))
         self.assertIn("cannot write to /no/page", self.text("--html", "/no/page", status=2))
 
@@ -65,11 +65,11 @@ class Limits(HostTest):
 
     def test_fewer_cpus_than_ranks(self):
         one = str(min(os.sched_getaffinity(0)))
-        self.alone("-n", "2", before=["taskset", "-c", one])
+        self.alone("-np", "2", before=["taskset", "-c", one])
         self.assertIn("2 ranks share 1 CPU, by their aff", self.expect_here(("cpus", "warning")))
         if len(os.sched_getaffinity(0)) > 1:
             self.plant("/sys/fs/cgroup", {"cpu.max": "100000 100000"})
-            self.alone("-n", "2")
+            self.alone("-np", "2")
             self.assertIn("container's quota", self.expect_here(("cpus", "warning")))
 
     def test_a_name_on_loopback_is_only_a_note_on_one_host(self):
@@ -197,7 +197,7 @@ class HostLists(HostTest):
         (self.scratch / "hosts").write_bytes(content)
         return self.start(
             "--json",
-            "--wait=0",
+            "--timeout=0",
             "--hosts",
             self.scratch / "hosts",
             env={0: {"WORLD_SIZE": "4", "LOCAL_WORLD_SIZE": "1"}},

@@ -47,7 +47,7 @@ class Slurm(DoctorTest):
     def test_a_rank_that_is_shut_out_does_not_end_the_step_before_the_report(self):
         self.begin()
         self.path.on_arrival(f"ip saddr {self.path.address(2)} tcp dport 20000-29099 drop", 0)
-        words = [PLAIT, "doctor", "--wait=3", "--json"]
+        words = [PLAIT, "doctor", "--timeout=3", "--json"]
         self.srun(f"-N 3 --kill-on-bad-exit --output {self.scratch}/rank%t", *words, status=None)
         self.report = json.loads((self.scratch / "rank0").read_text())
         self.expect(("missing", "failure", "host2"), leave_out=["host2"])

@@ -84,7 +84,7 @@ class Idlers(Play):
     @unittest.skipUnless(PLAIT.exists(), "the plait command is not built")
     def test_the_doctors_ranks_meet(self):
         bed = self.connected(rate="100mbit")
-        words = [PLAIT, "doctor", "--json", "--wait=60"]
+        words = [PLAIT, "doctor", "--json", "--timeout=60"]
         first = bed.launch([*FEW_DESCRIPTORS, *words], absent=[1])
         await_true(lambda: listening_ports(bed.hosts[0]))
         self.crowd(bed.hosts[0])

@@ -34,6 +34,34 @@ class Names(unittest.TestCase):
             self.assertIn("there is no flag --hel", refusal.exception.stderr)
 
 
+class Flags(unittest.TestCase):
+    def test_a_long_flag_takes_the_same_kind_of_value_everywhere(self):
+        values = {}
+        for command in public.commands():
+            pattern = r"(?m)^  (?:-\w, )?(--[\w-]+|-np)(\S*(?: \S+)?)  "
+            for flag, value in re.findall(pattern, public.help_of(command)):
+                self.assertEqual(values.setdefault(flag, value), value, f"{command} {flag}")
+        self.assertEqual(values["-np"], " RANKS")
+
+    def test_letters_are_for_nccl_tests_and_for_the_ranks_of_plait_run(self):
+        letters = {name for name in public.flags() if re.fullmatch(r"flag (?!bench)\w+ -\w", name)}
+        self.assertEqual(letters, {"flag run -n"})
+
+    def test_other_spellings_are_refused(self):
+        slips = {
+            "doctor -n 2": "they are -np",
+            "tune -n 2": "they are -np",
+            "doctor -json": "there is no flag -json",
+            "run --np 2 true": "there is no flag --np",
+            "run -n 1 -bind core true": "there is no flag -bind",
+        }
+        for line, message in slips.items():
+            with self.subTest(line):
+                with self.assertRaises(subprocess.CalledProcessError) as refusal:
+                    public.output_of(public.PLAIT, *line.split())
+                self.assertIn(message, refusal.exception.stderr)
+
+
 class Interface(unittest.TestCase):
     def breaks_in(self, abi):
         with tempfile.NamedTemporaryFile("w", suffix=".abi") as file:

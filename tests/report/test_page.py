@@ -44,7 +44,7 @@ class Page(StagedTest):
 
     def open(self, folder, **look):
         self.page = self.scratch / f"{folder.name}.html"
-        self.plait("report -o", self.page, folder)
+        self.plait("report --html", self.page, folder)
         self.browser.open(self.page, **look)
         self.assert_sound()
 

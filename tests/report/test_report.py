@@ -172,7 +172,7 @@ class Names(ReportTest):
         self.assertNotIn("\\\\", self.plait("report --trace -", self.stage("names"))[0])
 
     def test_in_a_page_they_make_no_markup(self):
-        page = Elements(self.plait("report -o -", self.stage("names"))[0])
+        page = Elements(self.plait("report --html -", self.stage("names"))[0])
         tags = [tag for tag, _ in page.tags]
         self.assertEqual((tags.count("script"), tags.count("img")), (2, 0))
         self.assertFalse([found for _, found in page.tags if {"src", "href"} & set(found)])
@@ -238,12 +238,14 @@ class Files(ReportTest):
         folder = self.stage("healthy")
         (self.scratch / "page.html").write_text("old")
         limited = 'trap "" XFSZ; ulimit -f 8; exec "$@"'
-        process = self.start("sh", "-c", limited, "sh", PLAIT, "report", "-o", "page.html", folder)
+        process = self.start(
+            "sh", "-c", limited, "sh", PLAIT, "report", "--html", "page.html", folder
+        )
         self.assertIn("cannot write to page.html", self.finish(process, 1)[1])
         self.assertEqual((self.scratch / "page.html").read_text(), "old")
         self.assertEqual(self.written(), {"page.html"})
         for path, cause in (("/dev/full", "No space"), ("no/such.html", "No such file")):
-            self.assertIn(cause, self.plait(f"report -o {path}", folder, status=1)[1])
+            self.assertIn(cause, self.plait(f"report --html {path}", folder, status=1)[1])
 
     def test_a_folder_without_records_is_an_error(self):
         self.assertIn("no flight record", self.plait("report .", status=1)[1])
@@ -255,7 +257,7 @@ class Files(ReportTest):
             "": "give the folder",
             ". --trace": "--trace needs a value",
             ". --json --metrics -": "both go to standard output",
-            ". -o a --trace a": "both go to a",
+            ". --html a --trace a": "both go to a",
             ". --job x": "--job",
         }
         self.assert_refused("report", cases)

@@ -47,7 +47,9 @@ class Tuning(TuneTest):
 
     def test_under_a_launcher_across_hosts(self):
         on_own_host = 'PLAIT_HOST_ID=$RANK exec "$0" '
-        output = self.each_rank(2, f"{on_own_host} tune {QUICKLY} -o t --json", env=LOOPBACK)[0]
+        output = self.each_rank(2, f"{on_own_host} tune {QUICKLY} --output t --json", env=LOOPBACK)[
+            0
+        ]
         found = json.loads(output)
         self.assertEqual((found["format"], found["ranks"], found["hosts"]), ("plait-tune", 2, 2))
         self.assertEqual([knob["name"] for knob in found["knobs"]], ["tree", "network-chunk"])
@@ -59,25 +61,25 @@ class Tuning(TuneTest):
         before = SAMPLE.read_bytes().replace(b"\n", b"\r\n")
         table.write_bytes(before)
         for _ in range(2):
-            self.plait(f"tune -np 2 {QUICKLY} -o t")
+            self.plait(f"tune -np 2 {QUICKLY} --output t")
             after = table.read_bytes()
             self.assertTrue(after.startswith(before.removesuffix(b"end\r\n")))
             self.assertEqual(after.count(b"[host buffers]"), 3)
 
     def test_a_file_that_is_no_table_is_left_alone(self):
         (self.scratch / "notes").write_text("my notes\n")
-        errors = self.plait("tune -np 2 -o notes", status=1)[1]
+        errors = self.plait("tune -np 2 --output notes", status=1)[1]
         self.assertIn('notes, line 1: found "my notes"', errors)
         self.assertEqual((self.scratch / "notes").read_text(), "my notes\n")
-        self.assertIn("cannot write to no/t", self.plait("tune -np 2 -o no/t", status=1)[1])
-        self.assertIn("line 1", self.each_rank(2, 'exec "$0" tune -o notes', status=1)[1])
+        self.assertIn("cannot write to no/t", self.plait("tune -np 2 --output no/t", status=1)[1])
+        self.assertIn("line 1", self.each_rank(2, 'exec "$0" tune --output notes', status=1)[1])
 
     def test_bad_flags(self):
         cases = {
             "": "give the job's number of ranks",
             "-np 1": "nothing to tune",
             "-np 2 --duration 0": "--duration is 0",
-            "-np 2 -o -": "name of a file",
+            "-np 2 --output -": "name of a file",
             "-np 2 --memory disk": "--memory",
             "-np 2 more": "unexpected argument",
         }
@@ -152,7 +154,7 @@ class OnASimulatedGpu(TuneTest):
         ways = {"mps": "side-by-side", "sliced": "turns", "peers": "none"}
         for arrangement, sharing in ways.items():
             with self.subTest(arrangement):
-                line = f"tune -np 2 --memory cuda {QUICKLY} -o t --json"
+                line = f"tune -np 2 --memory cuda {QUICKLY} --output t --json"
                 found = json.loads(self.plait(line, env=self.env(arrangement))[0])
                 self.assertEqual((found["hardware"], found["sharing"]), ("Simulated GPU", sharing))
                 has_engines = "engine" in [knob["name"] for knob in found["knobs"]]
