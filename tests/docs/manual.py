@@ -8,7 +8,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("BUILD_UNDER_TEST", ROOT / "build")).resolve()
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 FENCE = re.compile(r"(?ms)^ *```(\w*)\n(.*?)^ *```$")
 
 
@@ -31,6 +31,10 @@ class Command:
         return named and named[1]
 
 
+def name_of(page):
+    return str(page.relative_to(ROOT))
+
+
 def prose(page):
     return FENCE.sub("", page.read_text())
 
@@ -49,7 +53,7 @@ def shell_blocks():
         for line, body in blocks(page, "sh"):
             commands, exports = [], ()
             for text in re.sub(r"\\\n *", "", body).strip().splitlines():
-                commands.append(Command(f"{page.name}:{line}", text.strip(), exports))
+                commands.append(Command(f"{name_of(page)}:{line}", text.strip(), exports))
                 exports += (text,) if text.startswith("export ") else ()
             yield commands
 
@@ -63,4 +67,4 @@ def mentions():
     for page in PAGES:
         for text in re.findall(r"`([^`]+)`", prose(page)):
             if re.match(r"(plait|make) [a-z]", text):
-                yield Command(page.name, text.replace("\n", " "))
+                yield Command(name_of(page), text.replace("\n", " "))

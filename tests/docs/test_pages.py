@@ -6,10 +6,11 @@ import unittest
 
 import manual
 import settings_page
-from manual import PAGES, ROOT
+from manual import PAGES, ROOT, name_of
 
 HEADER = (ROOT / "include/plait.h").read_text()
 PROMISED = (ROOT / "tests/promises/names.txt").read_text()
+SOURCE = ["CMakeLists.txt", "cli", "cmake", "dedup", "include", "nccl", "python", "src"]
 
 
 def anchors(page):
@@ -32,13 +33,18 @@ class Pages(unittest.TestCase):
                 path, _, anchor = link.partition("#")
                 target = page.parent / path if path else page
                 if not target.exists() or (anchor and anchor not in anchors(target)):
-                    broken.append(f"{page.name}: {link}")
+                    broken.append(f"{name_of(page)}: {link}")
         self.assertEqual(broken, [])
 
     def test_the_readme_leads_to_each_page(self):
         readme, *others = PAGES
         linked = {link.partition("#")[0] for link in links(readme)}
-        self.assertEqual([page.name for page in others if f"docs/{page.name}" not in linked], [])
+        self.assertEqual({name_of(page) for page in others} - linked, set())
+
+    def test_each_page_that_the_source_names_exists(self):
+        search = ["grep", "-rhoIE", r"\bdocs/[a-z/]+\.md", "Makefile", *SOURCE, "bench", "tests"]
+        named = set(subprocess.check_output(search, cwd=ROOT, text=True).split())
+        self.assertEqual(named - {name_of(page) for page in PAGES}, set())
 
     def test_no_block_of_commands_goes_by_another_name(self):
         for page in PAGES:
@@ -48,10 +54,9 @@ class Pages(unittest.TestCase):
     def test_each_name_with_the_prefix_is_in_the_source(self):
         pattern = r"\b(?:PLAIT_[A-Z0-9_]*[A-Z0-9]\b|plait_\w+(?=\())"
         search = ["grep", "-rhoIP", "--exclude=*.md", r"\b(PLAIT|plait)_\w+"]
-        folders = ["CMakeLists.txt", "cli", "cmake", "dedup", "include", "nccl", "python", "src"]
-        known = set(subprocess.check_output([*search, *folders], cwd=ROOT, text=True).split())
+        known = set(subprocess.check_output([*search, *SOURCE], cwd=ROOT, text=True).split())
         known |= {setting.name for setting in settings_page.settings()}
-        known |= {"PLAIT_TIMEOTU", "plait_add_test", "plait_add_bed_test"}
+        known |= {"plait_add_test", "plait_add_bed_test"}
         for page in PAGES:
             self.assertEqual(set(re.findall(pattern, page.read_text())) - known, set(), page.name)
 
