@@ -1,4 +1,4 @@
-"""Large jobs: simulated ones, and a real one beside its simulation; see docs/scale.md.
+"""Large jobs: simulated ones, and a real one beside its simulation; see docs/internals/scale.md.
 
 It needs the tests' build and the privilege to make namespaces. With 16,384 ranks it needs 9 GB.
 """

@@ -462,7 +462,7 @@ PLAIT_API plait_status plait_recv(plait_comm *comm, void *recv, size_t count, pl
 /* ---- NVIDIA's NCCL ---------------------------------------------------------------------------
  *
  * Where each rank has a GPU of its own, GPU calls run on NVIDIA's NCCL if it is installed, with its
- * bits and its order of calls; see docs/nvidia.md. These two reach what only that library has. */
+ * bits and its order of calls; see docs/gpu.md. These two reach what only that library has. */
 
 /* The ncclComm_t under `comm`, or null if there is none. It stays Plait's to end, and calls on it
  * are neither recorded nor compared. */

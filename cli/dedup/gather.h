@@ -1,4 +1,4 @@
-/* Makes one report of all ledgers. docs/dedup.md has its format. */
+/* Makes one report of all ledgers. docs/formats.md has its format. */
 #ifndef PLAIT_CLI_DEDUP_GATHER_H
 #define PLAIT_CLI_DEDUP_GATHER_H
 

@@ -6,7 +6,7 @@
 
 plait_status tune_print_table(const tune_result *result);
 
-/* The format "plait-tune", which docs/tuning.md describes. */
+/* The format "plait-tune", which docs/formats.md describes. */
 plait_status tune_print_json(const tune_result *result, const char *path);
 
 #endif

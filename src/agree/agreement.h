@@ -9,7 +9,7 @@
  * become unwanted. Time thus decides who is left out, but never whether ranks agree.
  *
  * Beside Paxos's majorities, the members that remain are a quorum if all others are proven gone.
- * docs/recovery.md says why that is safe. */
+ * docs/internals/faults.md says why that is safe. */
 #ifndef PLAIT_AGREE_AGREEMENT_H
 #define PLAIT_AGREE_AGREEMENT_H
 

@@ -1,4 +1,4 @@
-/* Flight records and verdicts as text; docs/records.md describes both. No I/O. Each function gives
+/* Flight records and verdicts as text; docs/formats.md describes both. No I/O. Each function gives
  * a string for free(), or null without memory. */
 #ifndef PLAIT_RECORD_FORMAT_H
 #define PLAIT_RECORD_FORMAT_H

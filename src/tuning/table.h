@@ -1,4 +1,4 @@
-/* A tuning table, from and to its text, which docs/tuning.md describes. No I/O. */
+/* A tuning table, from and to its text, which docs/formats.md describes. No I/O. */
 #ifndef PLAIT_TUNING_TABLE_H
 #define PLAIT_TUNING_TABLE_H
 

@@ -14,7 +14,7 @@ if(TARGET plait_command AND NOT PLAIT_SANITIZE)
 endif()
 
 if(NOT EXISTS "${PLAIT_NCCL_HEADERS}/nccl_device/host.h")
-    message(WARNING "Skipping test_nccl: it needs NCCL 2.32's headers; see docs/nccl.md")
+    message(WARNING "Skipping test_nccl: it needs NCCL 2.32's headers; see NCCL_HEADERS")
     add_test(NAME test_nccl COMMAND sh -c "echo It needs the headers of NCCL 2.32; exit 77")
     set_tests_properties(test_nccl PROPERTIES SKIP_RETURN_CODE 77)
     return()

@@ -19,7 +19,7 @@ REAL = Path(os.environ["LIBRARY_OF_NCCL"])
 ON_NVIDIA = "device API 1, team of 2, window 1"
 ON_PLAIT = "device API 0, team of 1, window 0"
 
-needs_real = unittest.skipUnless(REAL.exists(), "it needs NVIDIA's library; see docs/nccl.md")
+needs_real = unittest.skipUnless(REAL.exists(), "it needs NVIDIA's library; see NCCL_HEADERS")
 needs_stand_in = unittest.skipUnless(STAND_IN.exists(), "it needs a build with CUDA")
 
 

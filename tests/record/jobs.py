@@ -14,7 +14,7 @@ def lines_of(path):
 
 
 def sealed(line):
-    """The text of a line, with its checksum made as docs/records.md says."""
+    """The text of a line, with its checksum made as docs/formats.md says."""
     members = {name: value for name, value in line.items() if name != "crc"}
     start = json.dumps(members, separators=(",", ":"))[:-1]
     return f'{start},"crc":"{zlib.crc32(start.encode()):08x}"}}\n'

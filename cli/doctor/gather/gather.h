@@ -16,7 +16,7 @@ typedef struct doctor_start {
 
 void doctor_begin(doctor_start *start, const char *program);
 
-/* All facts; docs/doctor.md lists the parts. Call it while no other thread of the doctor runs. */
+/* All facts. Call it while no other thread of the doctor runs. */
 json_t *doctor_gather(const doctor_start *start);
 
 /* ---- The parts ---- */

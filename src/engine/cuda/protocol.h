@@ -1,4 +1,4 @@
-/* The memory that ranks, kernels and the host share. docs/gpu.md tells the story.
+/* The memory that ranks, kernels and the host share. docs/internals/gpu.md tells the story.
  *
  * lane     Calls that keep their order: the collectives, the sends to one peer, or the receives
  * from one. A lane's *members* are all ranks, or a sender (0) and a receiver (1). strand   An

@@ -1,4 +1,4 @@
-/* What the relay's thread shares with kernels. docs/gpu.md tells the story.
+/* What the relay's thread shares with kernels. docs/internals/gpu.md tells the story.
  *
  * porter    A thread block that copies for the thread. It knows nothing of calls or peers.
  * hatch     The queue of one porter's *chores*, in pinned memory.

@@ -113,7 +113,7 @@ class Optimised(PluginTest):
 
     def test_ranks_with_the_oldest_and_the_newest_interface_work_together(self):
         if not os.path.exists(os.environ["LIBRARY_OF_NCCL"]):
-            self.skipTest("it needs NVIDIA's library; see docs/plugin.md")
+            self.skipTest("it needs NVIDIA's library; see NCCL_HEADERS")
         self.net.add_path()
         self.launch(*VARIED, "tags=8", networks=("plait-v8", "plait-v12"))
         self.flows()

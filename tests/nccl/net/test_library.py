@@ -15,7 +15,7 @@ NCCL = Path(os.environ["LIBRARY_OF_NCCL"])
 # Our table and our properties, for each version.
 TYPES = {8: (8, 8), 9: (9, 9), 10: (10, 9), 11: (11, 11), 12: (11, 12)}
 
-needs_nccl = unittest.skipUnless(NCCL.exists(), "it needs NVIDIA's library; see docs/plugin.md")
+needs_nccl = unittest.skipUnless(NCCL.exists(), "it needs NVIDIA's library; see NCCL_HEADERS")
 
 
 def output_of(*words, **settings):

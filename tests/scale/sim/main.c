@@ -1,4 +1,4 @@
-/* Runs one simulated job; see docs/scale.md. */
+/* Runs one simulated job; see docs/internals/scale.md. */
 #include "scale/sim/job.h"
 
 #include <getopt.h>

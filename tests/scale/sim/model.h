@@ -1,4 +1,4 @@
-/* All that the simulator assumes of hardware. docs/scale.md repeats it. */
+/* All that the simulator assumes of hardware. */
 #ifndef PLAIT_TESTS_SIM_MODEL_H
 #define PLAIT_TESTS_SIM_MODEL_H
 
