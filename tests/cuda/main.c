@@ -14,7 +14,7 @@
 
 static const char usage[] =
     "usage: test_cuda JOB [PATTERN]\n"
-    "  usual               aligned sums and copies, on 2 to 8 processes\n"
+    "  usual               aligned sums and copies, and groups, on 2 to 8 processes\n"
     "  few                 a few of those, on 2\n"
     "  processes, threads  the cases that match PATTERN, on ranks of that kind\n"
     "  loans               peers map buffers from plait_alloc()\n"

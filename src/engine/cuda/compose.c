@@ -131,6 +131,56 @@ static bool is_phase(const plait_cuda_queue *queue)
     return queue->engine->crossing != NULL && queue->lane == PLAIT_CUDA_COLLECTIVE_LANE;
 }
 
+/* How many calls the launch has; 0 if any of them has no route. */
+static size_t count_routes(const plait_cuda_queue *queues, size_t count, size_t depth)
+{
+    size_t routes = 0;
+    for (const plait_cuda_queue *queue = queues; queue < queues + count; queue++) {
+        for (size_t i = 0; i < plait_min(queue->count, depth); i++) {
+            if (!plait_cuda_has_route(queue->drafts[i])) {
+                return 0;
+            }
+            routes++;
+        }
+    }
+    return routes;
+}
+
+static void append_routes(plait_cuda_argument *argument, const plait_cuda_queue *queues)
+{
+    for (size_t i = 0; i < argument->head.lane_count; i++) {
+        char *lane_bytes =
+            argument->bytes + sizeof argument->head + i * sizeof(plait_cuda_lane_orders);
+        plait_cuda_lane_orders lane;
+        memcpy(&lane, lane_bytes, sizeof lane);
+        lane.routes_at = (uint32_t)argument->used_bytes;
+        memcpy(lane_bytes, &lane, sizeof lane);
+        for (size_t task = 0; task < lane.task_count; task++) {
+            plait_cuda_route route = plait_cuda_route_of(queues[i].drafts[task]);
+            append(argument, &route, sizeof route);
+        }
+    }
+}
+
+/* Routes only save time, so they get the room that the calls have left. */
+static plait_cuda_sprints add_routes(plait_cuda_argument *argument, const plait_cuda_queue *queues,
+                                     size_t depth)
+{
+    size_t routes = count_routes(queues, argument->head.lane_count, depth);
+    size_t room = PLAIT_CUDA_LARGE_ORDERS - argument->used_bytes;
+    if (routes == 0 || routes * sizeof(plait_cuda_route) > room) {
+        return PLAIT_CUDA_NO_SPRINT;
+    }
+    plait_cuda_one_call *call = &argument->one_call;
+    const plait_cuda_draft *first = queues[0].drafts[0];
+    if (routes == 1 && call->lane.blocks == call->task.strands && plait_cuda_is_usual(first)) {
+        call->route = plait_cuda_route_of(first);
+        return PLAIT_CUDA_USUAL_SPRINT;
+    }
+    append_routes(argument, queues);
+    return PLAIT_CUDA_ALL_SPRINT;
+}
+
 void plait_cuda_compose(const plait_cuda_queue *queues, size_t count, size_t depth,
                         const plait_porter_orders *porters, plait_cuda_argument *argument)
 {
@@ -156,10 +206,7 @@ void plait_cuda_compose(const plait_cuda_queue *queues, size_t count, size_t dep
     }
     if (porters != NULL) {
         append_porters(argument, *porters);
-        return;
+    } else if (!argument->head.is_phase) {
+        argument->head.sprints = add_routes(argument, queues, depth);
     }
-    plait_cuda_one_call *call = &argument->one_call;
-    argument->head.sprints = count == 1 && !argument->head.is_phase && call->lane.task_count == 1 &&
-                             call->lane.blocks == call->task.strands &&
-                             plait_cuda_find_route(queues[0].drafts[0], &call->route);
 }

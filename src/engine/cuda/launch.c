@@ -101,6 +101,15 @@ plait_status plait_cuda_note_capture(const plait_cuda_target *target, plait_cuda
     return PLAIT_OK;
 }
 
+static CUfunction kernel_for(const plait_cuda_device *device, const plait_cuda_argument *argument)
+{
+    if (argument->head.sprints == PLAIT_CUDA_USUAL_SPRINT) {
+        return device->usual_kernel;
+    }
+    return argument->used_bytes <= PLAIT_CUDA_SMALL_ORDERS ? device->small_kernel
+                                                           : device->large_kernel;
+}
+
 /* An early start hides the launch behind the kernel before it. A graph has no such gap to hide. */
 static plait_status start_kernel(const plait_cuda_device *device, const plait_cuda_target *target,
                                  plait_cuda_argument *argument)
@@ -119,10 +128,8 @@ static plait_status start_kernel(const plait_cuda_device *device, const plait_cu
         .numAttrs = device->starts_early && !target->captures &&
                     argument->head.resumes == PLAIT_CUDA_NO_STRAND,
     };
-    CUfunction kernel = argument->used_bytes <= PLAIT_CUDA_SMALL_ORDERS ? device->small_kernel
-                                                                        : device->large_kernel;
     void *parameters[] = {argument->bytes};
-    return PLAIT_CU(cuLaunchKernelEx, &config, kernel, parameters, NULL);
+    return PLAIT_CU(cuLaunchKernelEx, &config, kernel_for(device, argument), parameters, NULL);
 }
 
 /* Returns how many there are. */
@@ -178,7 +185,7 @@ static plait_status start_with_usher(const plait_cuda_device *device,
 {
     plait_cuda_lane_orders *lane = &argument->one_call.lane;
     uint16_t blocks = lane->blocks;
-    argument->head.sprints = false;
+    argument->head.sprints = PLAIT_CUDA_NO_SPRINT;
     argument->head.yields = PLAIT_CUDA_FIRST_STRAND;
     argument->blocks = lane->blocks = 1;
     PLAIT_TRY(start_kernel(device, target, argument));

@@ -15,8 +15,9 @@
 #define PLAIT_CUDA_THREADS 512
 #define PLAIT_CUDA_BLOCKS_PER_MULTIPROCESSOR 2
 
-/* A launch costs more the larger its argument is declared, so there is a kernel for each size. */
-#define PLAIT_CUDA_SMALL_ORDERS 1024
+/* A launch costs more once its argument is declared larger than 4 KiB, so there is a kernel for
+ * each size. The usual call has a third, whose registers no other sprint competes for. */
+#define PLAIT_CUDA_SMALL_ORDERS 4000
 #define PLAIT_CUDA_LARGE_ORDERS 32752
 
 /* Shares and cells are whole cache lines of the GPU, where there is room. */
@@ -30,12 +31,19 @@ typedef enum plait_cuda_handover {
     PLAIT_CUDA_FIRST_STRAND  /* Once its peers have come; see usher.h. */
 } plait_cuda_handover;
 
+/* Which calls of a launch kernel/sprint.cuh runs. */
+typedef enum plait_cuda_sprints {
+    PLAIT_CUDA_NO_SPRINT,
+    PLAIT_CUDA_USUAL_SPRINT, /* The orders are a plait_cuda_one_call. */
+    PLAIT_CUDA_ALL_SPRINT    /* Every task of every lane has a route. */
+} plait_cuda_sprints;
+
 typedef struct plait_cuda_orders {
     uint16_t lane_count;
     uint16_t porters_at; /* Their orders; 0 if the launch has none. */
     uint8_t resumes;     /* The strands that an earlier launch began. */
     uint8_t yields;      /* The strands that a later launch goes on with. */
-    uint8_t sprints;     /* These orders are a plait_cuda_one_call. */
+    uint8_t sprints;     /* A plait_cuda_sprints. */
     uint8_t is_phase;    /* The calls are skipped unless the board says that phases run. */
 } plait_cuda_orders;
 
@@ -48,6 +56,7 @@ typedef struct plait_cuda_lane_orders {
     uint64_t busy_address;
 
     uint32_t tasks_at;
+    uint32_t routes_at;     /* One for each task, if all sprint. */
     uint32_t slots_at;      /* In this rank's page. */
     uint32_t peer_slots_at; /* In the other members' pages. */
     uint32_t spare_at;      /* In this rank's page. */
@@ -118,11 +127,13 @@ typedef struct plait_cuda_route {
     uint8_t slices;
     uint8_t keeps_sent;
     uint8_t collects_blocks; /* Each peer's message has an output block of its own. */
+    uint8_t is_aligned;      /* The two blocks above are; the peers' are expected to be. */
 } plait_cuda_route;
 
-/* Orders for one call, which have everything at a place that the compiler knows. */
+/* Orders for the usual call, which have everything at a place that the compiler knows. It is a
+ * collective of whole, aligned packs with a block for each strand, and any sum is a usual one. */
 typedef struct plait_cuda_one_call {
-    plait_cuda_orders head;
+    alignas(16) plait_cuda_orders head;
     plait_cuda_lane_orders lane;
     plait_cuda_task task;
     uint64_t addresses[2 * PLAIT_CUDA_MAX_RANKS];

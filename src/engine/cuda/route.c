@@ -1,24 +1,28 @@
 #include "engine/cuda/route.h"
 
-static bool is_aligned(const plait_cuda_buffer *buffer, const plait_cuda_annex *annex)
+bool plait_cuda_has_route(const plait_cuda_draft *draft)
 {
-    uint64_t bits = buffer->address | buffer->block_bytes | buffer->total_bytes;
-    return annex->spans == NULL && bits % PLAIT_CUDA_PACK_BYTES == 0;
+    const plait_signature *call = &draft->task.signature;
+    bool scales = plait_collective_reduces(call->collective) && call->op == PLAIT_PREMUL_SUM;
+    bool is_even = draft->input.spans == NULL && draft->output.spans == NULL;
+    return is_even && !scales && draft->members > 1 && !draft->engine->survey.streams_wait;
 }
 
-static bool is_usual(const plait_cuda_draft *draft)
+static bool is_in_packs(const plait_cuda_buffer *buffer)
+{
+    uint64_t bits = buffer->address | buffer->block_bytes | buffer->total_bytes;
+    return bits % PLAIT_CUDA_PACK_BYTES == 0;
+}
+
+bool plait_cuda_is_usual(const plait_cuda_draft *draft)
 {
     const plait_cuda_task *task = &draft->task;
-    plait_collective collective = task->signature.collective;
-    if (draft->lane != PLAIT_CUDA_COLLECTIVE_LANE || draft->members == 1 ||
-        draft->engine->survey.streams_wait) {
-        return false;
-    }
-    if (plait_collective_reduces(collective) &&
+    if (plait_collective_reduces(task->signature.collective) &&
         !plait_cuda_is_usual_sum(task->signature.type, task->signature.op)) {
         return false;
     }
-    return is_aligned(&task->input, &draft->input) && is_aligned(&task->output, &draft->output);
+    return draft->lane == PLAIT_CUDA_COLLECTIVE_LANE && is_in_packs(&task->input) &&
+           is_in_packs(&task->output);
 }
 
 /* As move_of() in the kernel. */
@@ -92,30 +96,50 @@ static void add_step(const plait_cuda_draft *draft, const plait_step *step, plai
     }
 }
 
-bool plait_cuda_find_route(const plait_cuda_draft *draft, plait_cuda_route *route)
+static void add_steps(const plait_cuda_draft *draft, plait_algorithm algorithm,
+                      plait_cuda_route *route)
 {
-    if (!is_usual(draft)) {
-        return false;
+    plait_shape shape = {draft->member, draft->members, draft->task.signature.root};
+    for (int index = 0; index < PLAIT_MAX_STEPS; index++) {
+        plait_step step = plait_algorithm_step(algorithm, shape, index);
+        add_step(draft, &step, route);
     }
+}
+
+/* Unlike the root of a gather, a receiver has no block of its own to keep. */
+static void add_transfer(const plait_cuda_draft *draft, plait_cuda_route *route)
+{
+    if (draft->member == PLAIT_CUDA_RECEIVER) {
+        add_collects(place_of(draft, PLAIT_CUDA_SENDER), 1, route);
+    } else if (!draft->task.lends) {
+        route->send_count = 1;
+    }
+}
+
+plait_cuda_route plait_cuda_route_of(const plait_cuda_draft *draft)
+{
     const plait_cuda_task *task = &draft->task;
     plait_algorithm algorithm =
         task->lends ? plait_cuda_direct_algorithm(task->algorithm) : task->algorithm;
     plait_layout whole = {plait_max(task->input.block_bytes, task->output.block_bytes),
                           plait_max(task->input.total_bytes, task->output.total_bytes), NULL};
-    *route = (plait_cuda_route){
+    plait_cuda_route route = {
         .block_bytes = plait_layout_for(algorithm, whole, draft->members).block_bytes,
         .total_bytes = whole.total_bytes,
         .cell_bytes = task->lends ? PLAIT_CUDA_DIRECT : draft->cell_bytes,
         .deals = plait_cuda_deals(algorithm, draft->members),
         .slices = plait_algorithm_slices(algorithm),
     };
-    route->share_bytes = plait_cuda_share_bytes(route->block_bytes, task->strands);
-    route->rounds =
-        task->lends ? 2 : plait_cuda_round_count(algorithm, route->share_bytes, route->cell_bytes);
-    plait_shape shape = {draft->member, draft->members, task->signature.root};
-    for (int index = 0; index < PLAIT_MAX_STEPS; index++) {
-        plait_step step = plait_algorithm_step(algorithm, shape, index);
-        add_step(draft, &step, route);
+    route.share_bytes = plait_cuda_share_bytes(route.block_bytes, task->strands);
+    route.rounds =
+        task->lends ? 2 : plait_cuda_round_count(algorithm, route.share_bytes, route.cell_bytes);
+    if (draft->lane == PLAIT_CUDA_COLLECTIVE_LANE) {
+        add_steps(draft, algorithm, &route);
+    } else {
+        add_transfer(draft, &route);
     }
-    return true;
+    uint64_t own_input = task->input.address + route.own_input_at;
+    uint64_t own_output = task->output.address + route.own_output_at;
+    route.is_aligned = (own_input | own_output) % PLAIT_CUDA_PACK_BYTES == 0;
+    return route;
 }

@@ -4,7 +4,11 @@
 
 #include "engine/cuda/task.h"
 
-/* False if the call is not of that kind. */
-bool plait_cuda_find_route(const plait_cuda_draft *draft, plait_cuda_route *route);
+bool plait_cuda_has_route(const plait_cuda_draft *draft);
+
+/* Whether a call that has a route is fit for a plait_cuda_one_call. */
+bool plait_cuda_is_usual(const plait_cuda_draft *draft);
+
+plait_cuda_route plait_cuda_route_of(const plait_cuda_draft *draft);
 
 #endif

@@ -112,12 +112,14 @@ DEVICE bool is_transfer()
     return block.lane.index != PLAIT_CUDA_COLLECTIVE_LANE;
 }
 
+DEVICE int rank_in_transfer(int member, const plait_cuda_lane_orders &lane)
+{
+    return member == lane.member ? lane.rank : plait_cuda_lane_peer(lane.index);
+}
+
 DEVICE int rank_of(int member)
 {
-    if (!is_transfer()) {
-        return member;
-    }
-    return member == block.lane.member ? block.lane.rank : plait_cuda_lane_peer(block.lane.index);
+    return is_transfer() ? rank_in_transfer(member, block.lane) : member;
 }
 
 DEVICE plait_shape own_shape()

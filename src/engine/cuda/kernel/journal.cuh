@@ -114,6 +114,14 @@ DEVICE void file_previous(const plait_cuda_lane_orders &lane, uint64_t place)
     add_relaxed(&counter.time_ns, took_ns(call));
 }
 
+/* Transfers share one ring, so their places in it are dealt out. */
+DEVICE void file_previous_transfer(const plait_cuda_lane_orders &lane)
+{
+    plait_cuda_journal &journal = journal_of(lane);
+    file_previous(lane, atomic_add(&journal.filed_transfers, 1U));
+    add_relaxed(&journal.lane_bytes[lane.index], block.jotted.previous.bytes);
+}
+
 DEVICE void note_start(const plait_cuda_lane_orders &lane, const plait_cuda_task &task)
 {
     const jottings &jotted = block.jotted;
@@ -188,27 +196,6 @@ DEVICE void note_end(const plait_cuda_lane_orders &lane, uint64_t started_ns, ui
     }
     store_relaxed(&latest_of(lane).ended_ns, now);
     add_relaxed(busy_word(lane), plait_cuda_span_ns(started_ns, now));
-}
-
-/* ---- For a sprint, whose first block is strand 0 ---- */
-
-/* Whether this thread has a part in keeping the journal. The hint keeps that code out of the way of
- * the others, whose time goes mostly on fetching instructions. */
-DEVICE bool keeps_journal(bool has_role)
-{
-    return PLAIT_UNLIKELY(has_role && block_index() == 0);
-}
-
-/* Just after the handshake, only the first warp has work, and no fence is near that would wait for
- * these stores. */
-DEVICE void note_sprint(const plait_cuda_one_call &call)
-{
-    if (is_filer()) {
-        file_previous(call.lane, block.jotted.previous.number);
-    }
-    if (is_scribe()) {
-        note_start(call.lane, call.task);
-    }
 }
 
 /* ---- For the general code, which has its lane and its task in `block` ---- */

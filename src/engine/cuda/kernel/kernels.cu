@@ -20,7 +20,7 @@ template <typename T> DEVICE void fetch(T &to, const T &from)
     }
 }
 
-DEVICE void join_lane(const char *orders)
+DEVICE const plait_cuda_lane_orders &lane_in(const char *orders)
 {
     const auto *head = reinterpret_cast<const plait_cuda_orders *>(orders);
     const auto *lanes = reinterpret_cast<const plait_cuda_lane_orders *>(head + 1);
@@ -28,7 +28,12 @@ DEVICE void join_lane(const char *orders)
     while (block_index() >= (unsigned)lanes[index].first_block + lanes[index].blocks) {
         index++;
     }
-    fetch(block.lane, lanes[index]);
+    return lanes[index];
+}
+
+DEVICE void join_lane(const char *orders)
+{
+    fetch(block.lane, lane_in(orders));
     if (is_leader()) {
         block.orders = orders;
         block.grace_ends_ns = 0;
@@ -47,6 +52,14 @@ DEVICE uint32_t position_of(unsigned task, unsigned strand)
     return (task << 16 | strand) + 1;
 }
 
+/* Where a block's sprints have ended. The general code goes on from there. */
+struct baton {
+    uint32_t position;
+    sprint_end end; /* Of the strand at that position. */
+};
+
+constexpr baton NO_BATON = {0, sprint_end::NOT_BEGUN};
+
 DEVICE patience patience_of(const plait_cuda_orders &head, bool sweeps)
 {
     if (head.yields != PLAIT_CUDA_NO_STRAND) {
@@ -58,7 +71,7 @@ DEVICE patience patience_of(const plait_cuda_orders &head, bool sweeps)
 
 /* Runs this block's own strands, or when it `sweeps`, those that any block left. Returns what to
  * add to the departures. After a failure it still visits every strand, to abandon it. */
-DEVICE_APART uint32_t run_tasks(const char *orders, bool resumes, bool sweeps)
+DEVICE_APART uint32_t run_tasks(const char *orders, baton from, bool sweeps)
 {
     const auto *head = reinterpret_cast<const plait_cuda_orders *>(orders);
     const auto *tasks = reinterpret_cast<const plait_cuda_task *>(orders + block.lane.tasks_at);
@@ -66,13 +79,15 @@ DEVICE_APART uint32_t run_tasks(const char *orders, bool resumes, bool sweeps)
     unsigned own = block_index() - block.lane.first_block;
     patience limit = patience_of(*head, sweeps);
     uint32_t ushered = head->resumes == PLAIT_CUDA_FIRST_STRAND ? position_of(0, 0) : 0;
+    uint32_t suspended = from.end == sprint_end::SUSPENDED ? from.position : 0;
+    bool resumes = !sweeps && head->resumes == PLAIT_CUDA_EVERY_STRAND;
     uint32_t departure = DEPARTED;
     for (unsigned task = 0; task < block.lane.task_count; task++) {
         for (unsigned strand = sweeps ? 0 : own; strand < tasks[task].strands;
              strand += sweeps ? 1 : blocks) {
             uint32_t position = position_of(task, strand);
             uint32_t left_at = sweeps ? saved_state(strand % blocks)->left_at : 0;
-            if (sweeps && (left_at == 0 || position < left_at)) {
+            if (sweeps ? left_at == 0 || position < left_at : position < from.position) {
                 continue;
             }
             fetch(block.task, tasks[task]);
@@ -81,8 +96,8 @@ DEVICE_APART uint32_t run_tasks(const char *orders, bool resumes, bool sweeps)
                 block.strand = strand;
             }
             sync_block();
-            outcome result =
-                run_strand(resumes || position == left_at || position == ushered, limit);
+            bool is_begun = position == left_at || position == ushered || position == suspended;
+            outcome result = run_strand(resumes || is_begun, limit);
             sync_block();
             if (result == outcome::FAILED) {
                 departure |= MET_FAILURE;
@@ -152,7 +167,7 @@ DEVICE uint32_t sweep(const char *orders)
 {
     fence_gpu();
     sync_block();
-    uint32_t departure = run_tasks(orders, false, true);
+    uint32_t departure = run_tasks(orders, NO_BATON, true);
     sync_block();
     FOR_EACH(index, block.lane.blocks)
     {
@@ -162,9 +177,8 @@ DEVICE uint32_t sweep(const char *orders)
     return departure & MET_FAILURE;
 }
 
-/* `resumes`: this block's strands have been begun. `all` is 0, unless this block has departed
- * already and was the last. */
-DEVICE_APART void run_orders(const char *orders, bool resumes, uint32_t all)
+/* `all` is 0, unless this block has departed already and was the last. */
+DEVICE_APART void run_orders(const char *orders, baton from, uint32_t all)
 {
     const auto *head = reinterpret_cast<const plait_cuda_orders *>(orders);
     const auto *porters = reinterpret_cast<const plait_porter_orders *>(orders + head->porters_at);
@@ -176,9 +190,11 @@ DEVICE_APART void run_orders(const char *orders, bool resumes, uint32_t all)
     if (all == 0) {
         bool skips = head->is_phase &&
                      leaders(is_leader() ? load_acquire(&own_board()->runs_phases) : 0) == 0;
-        uint32_t departure = skips ? DEPARTED : run_tasks(orders, resumes, false);
+        uint32_t departure = skips ? DEPARTED : run_tasks(orders, from, false);
         /* Were the last block to be one that sprints, it would leave the end to this one. */
-        if (head->sprints && block_index() == 0 && departure == DEPARTED && is_leader()) {
+        bool is_first = block_index() == block.lane.first_block;
+        if (head->sprints != PLAIT_CUDA_NO_SPRINT && is_first && departure == DEPARTED &&
+            is_leader()) {
             note_task_end();
         }
         all = leaders(is_leader() ? depart(block.lane, departure) : 0);
@@ -217,30 +233,71 @@ DEVICE uint32_t end_sprint(const plait_cuda_lane_orders &lane)
     return block.decision;
 }
 
+/* This block's strands of all the lane's tasks, up to the first that does not go straight through.
+ */
+DEVICE baton sprint_tasks(const char *orders, const plait_cuda_lane_orders &lane)
+{
+    const auto *tasks = reinterpret_cast<const plait_cuda_task *>(orders + lane.tasks_at);
+    const auto *routes = reinterpret_cast<const plait_cuda_route *>(orders + lane.routes_at);
+    unsigned own = block_index() - lane.first_block;
+    NOT_UNROLLED
+    for (unsigned task = 0; task < lane.task_count; task++) {
+        NOT_UNROLLED
+        for (unsigned strand = own; strand < tasks[task].strands; strand += lane.blocks) {
+            bool is_last = strand + lane.blocks >= tasks[task].strands;
+            bool ends_call = is_last && own == 0;
+            bool ends_launch = is_last && task + 1 == lane.task_count;
+            sprint_end end = sprint(leg{orders, lane, tasks[task], routes[task], strand, false,
+                                        ends_call, ends_launch});
+            if (end != sprint_end::DONE) {
+                return baton{position_of(task, strand), end};
+            }
+            sync_block();
+        }
+    }
+    return baton{0, sprint_end::DONE};
+}
+
+/* Departs if the sprints are done, and leaves whatever remains to the general code. */
+DEVICE void follow_sprints(const char *orders, const plait_cuda_lane_orders &lane, baton from)
+{
+    uint32_t all = from.end == sprint_end::DONE ? end_sprint(lane) : 0;
+    if (from.end != sprint_end::DONE || all != 0) {
+        run_orders(orders, from, all);
+    }
+}
+
+DEVICE void run_any(const char *orders)
+{
+    if (reinterpret_cast<const plait_cuda_orders *>(orders)->sprints == PLAIT_CUDA_ALL_SPRINT) {
+        const plait_cuda_lane_orders &lane = lane_in(orders);
+        follow_sprints(orders, lane, sprint_tasks(orders, lane));
+    } else {
+        run_orders(orders, NO_BATON, 0);
+    }
+}
+
 template <unsigned BYTES> struct alignas(16) orders_of {
     char bytes[BYTES];
 };
 
 KERNEL(PLAIT_CUDA_THREADS, PLAIT_CUDA_BLOCKS_PER_MULTIPROCESSOR)
+void plait_usual_orders(KERNEL_ARGUMENT orders_of<sizeof(plait_cuda_one_call)> orders)
+{
+    const auto &call = *reinterpret_cast<const plait_cuda_one_call *>(orders.bytes);
+    unsigned strand = block_index();
+    leg only = {orders.bytes, call.lane, call.task, call.route, strand, true, strand == 0, true};
+    follow_sprints(orders.bytes, call.lane, baton{position_of(0, strand), sprint(only)});
+}
+
+KERNEL(PLAIT_CUDA_THREADS, PLAIT_CUDA_BLOCKS_PER_MULTIPROCESSOR)
 void plait_small_orders(KERNEL_ARGUMENT orders_of<PLAIT_CUDA_SMALL_ORDERS> orders)
 {
-    static_assert(sizeof(plait_cuda_one_call) <= sizeof orders);
-    const auto &call = *reinterpret_cast<const plait_cuda_one_call *>(orders.bytes);
-    bool resumes = call.head.resumes == PLAIT_CUDA_EVERY_STRAND;
-    uint32_t all = 0;
-    if (call.head.sprints) {
-        sprint_end end = sprint(call);
-        resumes = end == sprint_end::SUSPENDED;
-        if (end == sprint_end::DONE && (all = end_sprint(call.lane)) == 0) {
-            return;
-        }
-    }
-    run_orders(orders.bytes, resumes, all);
+    run_any(orders.bytes);
 }
 
 KERNEL(PLAIT_CUDA_THREADS, PLAIT_CUDA_BLOCKS_PER_MULTIPROCESSOR)
 void plait_large_orders(KERNEL_ARGUMENT orders_of<PLAIT_CUDA_LARGE_ORDERS> orders)
 {
-    const auto &head = *reinterpret_cast<const plait_cuda_orders *>(orders.bytes);
-    run_orders(orders.bytes, head.resumes == PLAIT_CUDA_EVERY_STRAND, 0);
+    run_any(orders.bytes);
 }

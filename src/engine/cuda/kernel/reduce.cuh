@@ -128,33 +128,39 @@ template <plait_type TYPE, unsigned BYTES> struct totals {
     }
 };
 
-DEVICE plait_op own_op()
-{
-    return (plait_op)block.task.signature.op;
-}
+/* What a reduction needs besides its places. */
+struct sum_shape {
+    int members;
+    int first_target;
+    int target_count;
+    plait_op op;
+};
 
+/* Cells are whole, aligned packs, so there the bytes past the end can come along. */
 DEVICE pack load_source(int member, const chunk &part, size_t at, unsigned bytes)
 {
     const place &source = block.reduction.sources[member];
-    return load_any(read_address(source, part) + at, is_scratch(source), bytes);
+    const char *from = read_address(source, part) + at;
+    return is_scratch(source) ? load_pack(from, true) : load_any(from, false, bytes);
 }
 
-template <typename TOTALS> DEVICE TOTALS reduce_pack(const chunk &part, size_t at, unsigned bytes)
+template <typename TOTALS>
+DEVICE TOTALS reduce_pack(const sum_shape &shape, const chunk &part, size_t at, unsigned bytes)
 {
     TOTALS all = {};
     pack value = load_source(0, part, at, bytes);
     NOT_UNROLLED
-    for (int member = 0; member < block.lane.members; member++) {
-        bool is_last = member + 1 == block.lane.members;
+    for (int member = 0; member < shape.members; member++) {
+        bool is_last = member + 1 == shape.members;
         pack following = is_last ? pack{} : load_source(member + 1, part, at, bytes);
         TOTALS next = TOTALS::of(value);
-        if (own_op() == PLAIT_PREMUL_SUM) {
+        if (shape.op == PLAIT_PREMUL_SUM) {
             TOTALS::scale(next, block.hellos[member].scalar);
         }
         if (member == 0) {
             all = next;
         } else {
-            TOTALS::combine_by(own_op(), all, next);
+            TOTALS::combine_by(shape.op, all, next);
         }
         value = following;
     }
@@ -163,30 +169,22 @@ template <typename TOTALS> DEVICE TOTALS reduce_pack(const chunk &part, size_t a
 
 /* Reduces the chunk from `begin` to `end`. */
 template <plait_type TYPE, unsigned BYTES>
-DEVICE_APART void reduce_any(chunk part, size_t begin, size_t end)
+DEVICE_APART void reduce_any(sum_shape shape, chunk part, size_t begin, size_t end)
 {
     using TOTALS = totals<TYPE, BYTES>;
     NOT_UNROLLED
     for (size_t at = begin + thread_index() * PACK_BYTES; at < end;
          at += thread_count() * PACK_BYTES) {
         unsigned bytes = (unsigned)plait_min(end - at, PACK_BYTES);
-        TOTALS all = reduce_pack<TOTALS>(part, at, bytes);
-        pack result = TOTALS::finish(all, own_op(), block.lane.members);
+        TOTALS all = reduce_pack<TOTALS>(shape, part, at, bytes);
+        pack result = TOTALS::finish(all, shape.op, shape.members);
         NOT_UNROLLED
-        for (int i = 0; i < block.reduction.target_count; i++) {
-            const place &target = block.reduction.targets[i];
+        for (int i = 0; i < shape.target_count; i++) {
+            const place &target = block.reduction.targets[shape.first_target + i];
             store_any(write_address(target, part) + at, is_scratch(target), bytes, result);
         }
     }
 }
-
-/* What a sum needs besides its places. */
-struct sum_shape {
-    int members;
-    int first_target;
-    int target_count;
-    plait_op op;
-};
 
 /* Sums a thread's PACKS packs of the piece, the first at `at`, with the loads from SOURCES members
  * in flight together. Only those before `end` are there. */
@@ -278,53 +276,54 @@ DEVICE void sum_step(plait_type type, const sum_shape &shape, const chunk &part,
 }
 
 /* Returns the next turn. */
-DEVICE_APART unsigned sum_apart(chunk part, size_t bytes, unsigned turn)
+DEVICE_APART unsigned sum_apart(plait_type type, sum_shape shape, chunk part, size_t bytes,
+                                unsigned turn)
 {
-    sum_shape shape = {block.lane.members, 0, block.reduction.target_count, own_op()};
-    sum_step((plait_type)block.task.signature.type, shape, part, bytes, turn);
+    sum_step(type, shape, part, bytes, turn);
     return turn;
 }
 
-DEVICE void reduce_step(const chunk &part, unsigned &turn)
+/* `aligned`: every place is. */
+DEVICE void reduce_step(plait_type type, const sum_shape &shape, bool aligned, const chunk &part,
+                        unsigned &turn)
 {
-    auto type = (plait_type)block.task.signature.type;
     size_t bytes = bytes_in_chunk(block.reduction.bytes, part);
     size_t done = 0;
-    if (block.reduction.aligned && plait_cuda_is_usual_sum(type, own_op())) {
+    if (aligned && bytes >= PACK_BYTES && plait_cuda_is_usual_sum(type, shape.op)) {
         done = bytes - bytes % PACK_BYTES;
-        turn = sum_apart(part, done, turn);
+        turn = sum_apart(type, shape, part, done, turn);
     }
     if (done == bytes) {
         return;
     }
     switch (type) {
     case PLAIT_INT8:
-        return reduce_any<PLAIT_INT8, 1>(part, done, bytes);
+        return reduce_any<PLAIT_INT8, 1>(shape, part, done, bytes);
     case PLAIT_UINT8:
-        return reduce_any<PLAIT_UINT8, 1>(part, done, bytes);
+        return reduce_any<PLAIT_UINT8, 1>(shape, part, done, bytes);
     case PLAIT_INT16:
-        return reduce_any<PLAIT_INT16, 2>(part, done, bytes);
+        return reduce_any<PLAIT_INT16, 2>(shape, part, done, bytes);
     case PLAIT_UINT16:
-        return reduce_any<PLAIT_UINT16, 2>(part, done, bytes);
+        return reduce_any<PLAIT_UINT16, 2>(shape, part, done, bytes);
     case PLAIT_INT32:
-        return reduce_any<PLAIT_INT32, 4>(part, done, bytes);
+        return reduce_any<PLAIT_INT32, 4>(shape, part, done, bytes);
     case PLAIT_UINT32:
-        return reduce_any<PLAIT_UINT32, 4>(part, done, bytes);
+        return reduce_any<PLAIT_UINT32, 4>(shape, part, done, bytes);
     case PLAIT_INT64:
-        return reduce_any<PLAIT_INT64, 8>(part, done, bytes);
+        return reduce_any<PLAIT_INT64, 8>(shape, part, done, bytes);
     case PLAIT_UINT64:
-        return reduce_any<PLAIT_UINT64, 8>(part, done, bytes);
+        return reduce_any<PLAIT_UINT64, 8>(shape, part, done, bytes);
     case PLAIT_FLOAT8_E4M3:
-        return reduce_any<PLAIT_FLOAT8_E4M3, 1>(part, done, bytes);
+        return reduce_any<PLAIT_FLOAT8_E4M3, 1>(shape, part, done, bytes);
     case PLAIT_FLOAT8_E5M2:
-        return reduce_any<PLAIT_FLOAT8_E5M2, 1>(part, done, bytes);
+        return reduce_any<PLAIT_FLOAT8_E5M2, 1>(shape, part, done, bytes);
     case PLAIT_FLOAT16:
-        return reduce_any<PLAIT_FLOAT16, 2>(part, done, bytes);
+        return reduce_any<PLAIT_FLOAT16, 2>(shape, part, done, bytes);
     case PLAIT_BFLOAT16:
-        return reduce_any<PLAIT_BFLOAT16, 2>(part, done, bytes);
+        return reduce_any<PLAIT_BFLOAT16, 2>(shape, part, done, bytes);
     case PLAIT_FLOAT32:
-        return reduce_any<PLAIT_FLOAT32, 4>(part, done, bytes);
+        return reduce_any<PLAIT_FLOAT32, 4>(shape, part, done, bytes);
     case PLAIT_FLOAT64:
-        return reduce_any<PLAIT_FLOAT64, 8>(part, done, bytes);
+        return reduce_any<PLAIT_FLOAT64, 8>(shape, part, done, bytes);
     }
 }

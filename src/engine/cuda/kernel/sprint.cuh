@@ -1,6 +1,5 @@
-/* The usual launch, straight through: one aligned collective with even blocks, and a thread block
- * for each strand. The host has walked the steps, so this does in a few hundred instructions what
- * takes strand.cuh thousands.
+/* A strand of a call with even blocks, straight through. The host has walked the steps, so this
+ * does in a few hundred instructions what takes strand.cuh thousands.
  *
  * It speaks the same protocol, and handles nothing unusual. If a peer is late, differs or fails, it
  * suspends the strand at that barrier, and strand.cuh resumes it. */
@@ -18,38 +17,54 @@ enum class sprint_end {
 constexpr int SENDS = 0;
 constexpr int COLLECTS = PLAIT_CUDA_MAX_RANKS;
 
-using one_call = plait_cuda_one_call;
+/* One strand of one call. All that takes a leg is inlined, so with `is_usual` the compiler finds
+ * the orders at fixed places and drops the code for other calls. */
+struct leg {
+    const char *orders;
+    const plait_cuda_lane_orders &lane;
+    const plait_cuda_task &task;
+    const plait_cuda_route &route;
+    unsigned strand;
+    bool is_usual;    /* As plait_cuda_one_call says. */
+    bool ends_call;   /* It is the last that strand 0's block has in this call. */
+    bool ends_launch; /* It is this block's last. */
+};
 
-DEVICE plait_cuda_slot *slots_in(uint64_t page, const one_call &call)
+DEVICE bool is_transfer(const leg &call)
 {
-    auto *first = reinterpret_cast<plait_cuda_slot *>(page + call.lane.slots_at);
-    return first + block_index() * call.lane.members;
+    return !call.is_usual && call.lane.index != PLAIT_CUDA_COLLECTIVE_LANE;
 }
 
-DEVICE plait_cuda_slot &own_slot(const one_call &call, int member)
+DEVICE plait_cuda_slot *strand_slots(uint64_t first_address, const leg &call)
 {
-    return slots_in(call.lane.own.page, call)[member];
+    return reinterpret_cast<plait_cuda_slot *>(first_address) + call.strand * call.lane.members;
 }
 
-DEVICE plait_cuda_mailbox &mailbox_at(int member, const one_call &call)
+DEVICE plait_cuda_slot &own_slot(const leg &call, int member)
 {
-    return slots_in(block.contacts[member].page, call)[call.lane.member].mailbox;
+    return strand_slots(call.lane.own.page + call.lane.slots_at, call)[member];
+}
+
+DEVICE plait_cuda_mailbox &mailbox_at(int member, const leg &call)
+{
+    uint64_t first_address = block.contacts[member].page + call.lane.peer_slots_at;
+    return strand_slots(first_address, call)[call.lane.member].mailbox;
 }
 
 /* A member's place in a list of moves: the next rank is first, and this one last. */
-DEVICE int move_of(int member, const one_call &call)
+DEVICE int move_of(int member, const leg &call)
 {
     int after = member - call.lane.member - 1;
     return after < 0 ? after + call.lane.members : after;
 }
 
-DEVICE size_t share_offset(const one_call &call)
+DEVICE size_t share_offset(const leg &call)
 {
-    return block_index() * call.route.share_bytes;
+    return call.strand * call.route.share_bytes;
 }
 
 /* This strand's share of one of the call's blocks. */
-DEVICE plait_span share_in(int index, const one_call &call)
+DEVICE plait_span share_in(int index, const leg &call)
 {
     size_t block_offset = index * call.route.block_bytes;
     size_t end = plait_min(block_offset + call.route.block_bytes, call.route.total_bytes);
@@ -62,40 +77,40 @@ DEVICE char *address_in(const plait_cuda_buffer &buffer, size_t offset)
     return reinterpret_cast<char *>(buffer.address + offset);
 }
 
-DEVICE place own_input(const one_call &call)
+DEVICE place own_input(const leg &call)
 {
     return place{address_in(call.task.input, call.route.own_input_at + share_offset(call)), 0};
 }
 
-DEVICE char *own_output(const one_call &call)
+DEVICE char *own_output(const leg &call)
 {
     return address_in(call.task.output, call.route.own_output_at + share_offset(call));
 }
 
-DEVICE bool sends_nothing(const one_call &call)
+DEVICE bool sends_nothing(const leg &call)
 {
     return call.task.cell_bytes == PLAIT_CUDA_EITHER;
 }
 
 /* What claim_scratch() takes if nothing is in its way. */
-DEVICE plait_cuda_scratch usual_scratch(const one_call &call)
+DEVICE plait_cuda_scratch usual_scratch(const leg &call)
 {
     if (call.task.lends || sends_nothing(call)) {
         return plait_cuda_scratch{};
     }
     if (call.task.units == 0) {
-        return spare_scratch(call.lane, block_index());
+        return spare_scratch(call.lane, call.strand);
     }
-    uint32_t first_unit = usual_first_unit(call.lane, block_index(), call.task.units);
+    uint32_t first_unit = usual_first_unit(call.lane, call.strand, call.task.units);
     return pooled_scratch(call.lane, first_unit, call.task.units);
 }
 
-DEVICE uint32_t offered_cell_bytes(const one_call &call)
+DEVICE uint32_t offered_cell_bytes(const leg &call)
 {
     return sends_nothing(call) ? PLAIT_CUDA_EITHER : call.route.cell_bytes;
 }
 
-DEVICE place own_cell(int index, const one_call &call)
+DEVICE place own_cell(int index, const leg &call)
 {
     plait_cuda_scratch scratch = usual_scratch(call);
     uint64_t base = scratch.units != 0 ? call.lane.own.pool : call.lane.own.page;
@@ -104,12 +119,12 @@ DEVICE place own_cell(int index, const one_call &call)
 }
 
 /* Needs nothing that an earlier kernel writes. */
-DEVICE void plan_sends(const one_call &call)
+DEVICE void plan_sends(const leg &call)
 {
     FOR_EACH(member, call.lane.members)
     {
-        const auto *page = reinterpret_cast<const plait_cuda_page *>(call.lane.own.page);
-        block.contacts[member] = page->contacts[member];
+        int rank = is_transfer(call) ? rank_in_transfer(member, call.lane) : member;
+        block.contacts[member] = page_of(call.lane)->contacts[rank];
         int index = call.route.deals ? member : 0;
         plait_span part = share_in(index, call);
         block.copies[SENDS + move_of(member, call)] = copy_plan{
@@ -123,7 +138,7 @@ DEVICE void plan_sends(const one_call &call)
 }
 
 /* For the leader: does as begin() if that is all there is to it. */
-DEVICE bool try_begin(const one_call &call)
+DEVICE bool try_begin(const leg &call)
 {
     auto *page = reinterpret_cast<plait_cuda_page *>(call.lane.own.page);
     uint64_t *saved_tally = &own_slot(call, call.lane.member).strand.tally;
@@ -147,22 +162,27 @@ DEVICE bool try_begin(const one_call &call)
     return false;
 }
 
-DEVICE uint64_t lent_address(int member, const plait_cuda_buffer &buffer, const one_call &call)
+DEVICE uint64_t lent_address(int member, const plait_cuda_buffer &buffer, const leg &call)
 {
     if (buffer.lent_at == 0) {
         return buffer.address;
     }
-    return call
-        .addresses[(buffer.lent_at - offsetof(one_call, addresses)) / sizeof(uint64_t) + member];
+    return reinterpret_cast<const uint64_t *>(call.orders + buffer.lent_at)[member];
+}
+
+DEVICE uint64_t claimed_kind(const leg &call)
+{
+    const plait_signature &signature = call.task.signature;
+    return is_transfer(call) ? signature.type : plait_signature_kind(&signature);
 }
 
 /* As hello_to(). */
-DEVICE plait_cuda_hello usual_hello(int member, const one_call &call)
+DEVICE plait_cuda_hello usual_hello(int member, const leg &call)
 {
     const plait_cuda_task &task = call.task;
     plait_cuda_scratch scratch = usual_scratch(call);
     plait_cuda_hello hello = {
-        plait_signature_kind(&task.signature),
+        claimed_kind(call),
         task.signature.count,
         task.signature.counts_hash,
         plait_max(task.input.block_bytes, task.output.block_bytes),
@@ -179,21 +199,21 @@ DEVICE plait_cuda_hello usual_hello(int member, const one_call &call)
     return hello;
 }
 
-/* Whether the peer makes the same call on the expected terms, and lends no buffer that is ragged.
- */
-DEVICE bool is_alike(const plait_cuda_hello &theirs, const one_call &call)
+/* Whether the peer makes the same call on the expected terms. */
+DEVICE bool is_alike(const plait_cuda_hello &theirs, const leg &call)
 {
     const plait_signature &own = call.task.signature;
     bool pooled = !call.task.lends && call.task.units != 0;
+    bool may_be_ragged = !call.is_usual && !(call.route.is_aligned && call.route.target_count > 0);
     bool offer_fits = theirs.cell_bytes == call.route.cell_bytes && theirs.pooled == pooled &&
-                      (theirs.where[0] | theirs.where[1]) % PACK_BYTES == 0;
-    return theirs.kind == plait_signature_kind(&own) && theirs.count == own.count &&
+                      (may_be_ragged || (theirs.where[0] | theirs.where[1]) % PACK_BYTES == 0);
+    return theirs.kind == claimed_kind(call) && theirs.count == own.count &&
            theirs.detail == own.counts_hash &&
            (offer_fits || theirs.cell_bytes == PLAIT_CUDA_EITHER);
 }
 
 /* As source_of(), plan_copy() and plan_reduction(), for one peer. */
-DEVICE void plan_peer(int member, const plait_cuda_hello &hello, const one_call &call)
+DEVICE void plan_peer(int member, const plait_cuda_hello &hello, const leg &call)
 {
     place message = {reinterpret_cast<char *>(hello.where[0] + share_offset(call)), 0};
     place result = message;
@@ -215,7 +235,7 @@ DEVICE void plan_peer(int member, const plait_cuda_hello &hello, const one_call 
                   address_in(call.task.output, part.offset), part.bytes};
 }
 
-DEVICE void plan_self(const one_call &call)
+DEVICE void plan_self(const leg &call)
 {
     int self = call.lane.member;
     size_t bytes = share_in(call.route.deals ? self : 0, call).bytes;
@@ -230,7 +250,7 @@ DEVICE void plan_self(const one_call &call)
 }
 
 /* As reach(), and then waits a short while. Tells whether the peer has come. */
-DEVICE bool meet(int member, uint64_t barrier, const one_call &call)
+DEVICE bool meet(int member, uint64_t barrier, const leg &call)
 {
     store_release(&mailbox_at(member, call).flag, barrier, call.lane.on_one_gpu);
     const uint64_t *word = &own_slot(call, member).mailbox.flag;
@@ -247,7 +267,7 @@ DEVICE bool meet(int member, uint64_t barrier, const one_call &call)
 }
 
 /* Whether all members have reached the barrier. */
-DEVICE bool pass_barrier(uint64_t barrier, const one_call &call)
+DEVICE bool pass_barrier(uint64_t barrier, const leg &call)
 {
     sync_block();
     bool lacks = false;
@@ -259,7 +279,7 @@ DEVICE bool pass_barrier(uint64_t barrier, const one_call &call)
 }
 
 /* Whether all hellos are as expected. If so, the plan is complete. */
-DEVICE bool plan_peers(unsigned hello_turn, const one_call &call)
+DEVICE bool plan_peers(unsigned hello_turn, const leg &call)
 {
     bool differs = false;
     FOR_EACH(member, call.lane.members)
@@ -273,36 +293,54 @@ DEVICE bool plan_peers(unsigned hello_turn, const one_call &call)
     return !sync_any(differs);
 }
 
-DEVICE chunk chunk_at(int stage, const progress &now, const one_call &call)
+DEVICE chunk chunk_at(int stage, const progress &now, const leg &call)
 {
     size_t limit_bytes = call.task.lends ? SIZE_MAX : call.route.cell_bytes;
     size_t offset = (now.round - stage) * call.route.cell_bytes;
     return chunk{offset, limit_bytes, (uint32_t)now.barrier % 2};
 }
 
-DEVICE void sprint_round(const progress &now, const one_call &call)
+DEVICE void sprint_reduction(const chunk &part, const leg &call, unsigned &turn)
+{
+    auto type = (plait_type)call.task.signature.type;
+    sum_shape shape = {call.lane.members, call.route.first_target, call.route.target_count,
+                       (plait_op)call.task.signature.op};
+    if (call.is_usual) {
+        sum_step(type, shape, part, bytes_in_chunk(block.reduction.bytes, part), turn);
+    } else {
+        reduce_step(type, shape, call.route.is_aligned, part, turn);
+    }
+}
+
+DEVICE void sprint_copies(int first, unsigned moves, const chunk &part, const leg &call,
+                          unsigned &turn)
+{
+    if (call.is_usual) {
+        copy_pieces<true>(first, moves, call.route.share_bytes, part, turn);
+    } else {
+        copy_pieces<false>(first, moves, call.route.share_bytes, part, turn);
+    }
+}
+
+DEVICE void sprint_round(const progress &now, const leg &call)
 {
     const plait_cuda_route &route = call.route;
     unsigned turn = thread_index() / WARP_THREADS;
     if (route.target_count > 0 && now.round >= 1) {
-        sum_shape shape = {call.lane.members, route.first_target, route.target_count,
-                           (plait_op)call.task.signature.op};
-        chunk part = chunk_at(1, now, call);
-        sum_step((plait_type)call.task.signature.type, shape, part,
-                 bytes_in_chunk(block.reduction.bytes, part), turn);
+        sprint_reduction(chunk_at(1, now, call), call, turn);
     }
     if (route.send_count > 0) {
-        copy_pieces<true>(SENDS, route.send_count, route.share_bytes, chunk_at(0, now, call), turn);
+        sprint_copies(SENDS, route.send_count, chunk_at(0, now, call), call, turn);
     }
     int collect_stage = route.slices ? 2 : 1;
     if (route.collect_count > 0 && now.round >= (uint64_t)collect_stage) {
-        copy_pieces<true>(COLLECTS + route.first_collect, route.collect_count, route.share_bytes,
-                          chunk_at(collect_stage, now, call), turn);
+        sprint_copies(COLLECTS + route.first_collect, route.collect_count,
+                      chunk_at(collect_stage, now, call), call, turn);
     }
 }
 
 /* The last warp, since the first has the first piece to copy. */
-DEVICE void greet(const progress &now, const one_call &call)
+DEVICE void greet(const progress &now, const leg &call)
 {
     FOR_EACH_FROM_LAST(member, call.lane.members)
     {
@@ -314,8 +352,29 @@ DEVICE void greet(const progress &now, const one_call &call)
     }
 }
 
+/* Whether this thread has a part in noting the call's start. The hint keeps that code out of the
+ * way of the others, whose time goes mostly on fetching instructions. */
+DEVICE bool notes_start(bool has_role, const leg &call)
+{
+    return PLAIT_UNLIKELY(has_role && call.strand == 0);
+}
+
+/* Just after the handshake, only the first warp has work, and no fence is near that would wait for
+ * these stores. */
+DEVICE void note_sprint(const leg &call)
+{
+    if (is_filer() && is_transfer(call)) {
+        file_previous_transfer(call.lane);
+    } else if (is_filer()) {
+        file_previous(call.lane, block.jotted.previous.number);
+    }
+    if (is_scribe()) {
+        note_start(call.lane, call.task);
+    }
+}
+
 /* False if the strand stands at a barrier. */
-DEVICE bool sprint_rounds(progress &now, const one_call &call)
+DEVICE bool sprint_rounds(progress &now, const leg &call)
 {
     bool borrows = call.task.lends || call.task.units != 0;
     for (;;) {
@@ -328,7 +387,7 @@ DEVICE bool sprint_rounds(progress &now, const one_call &call)
         }
         now.barrier++;
         bool passed = pass_barrier(now.barrier, call);
-        if (keeps_journal(now.waits_at == HANDSHAKE && (is_scribe() || is_filer()))) {
+        if (notes_start(now.waits_at == HANDSHAKE && (is_scribe() || is_filer()), call)) {
             note_sprint(call);
         }
         if (!passed || now.waits_at == CLOSING) {
@@ -339,14 +398,16 @@ DEVICE bool sprint_rounds(progress &now, const one_call &call)
                 return false;
             }
             /* The peers' blocks have their places on the GPU, so the next kernel can take none. */
-            let_next_kernel_start();
+            if (call.ends_launch) {
+                let_next_kernel_start();
+            }
             now.waits_at = BETWEEN_ROUNDS;
         }
     }
 }
 
 /* For the leader. */
-DEVICE void leave_strand(const progress &now, bool done, const one_call &call)
+DEVICE void leave_strand(const progress &now, bool done, const leg &call)
 {
     plait_cuda_strand &saved = own_slot(call, call.lane.member).strand;
     plait_cuda_scratch scratch = usual_scratch(call);
@@ -358,11 +419,11 @@ DEVICE void leave_strand(const progress &now, bool done, const one_call &call)
     }
 }
 
-DEVICE sprint_end sprint(const one_call &call)
+DEVICE sprint_end sprint(const leg &call)
 {
     plan_sends(call);
     wait_for_previous_kernel();
-    if (keeps_journal(is_scribe())) {
+    if (notes_start(is_scribe(), call)) {
         jot(call.lane);
     }
     if (sync_any(is_leader() && !try_begin(call))) {
@@ -377,8 +438,8 @@ DEVICE sprint_end sprint(const one_call &call)
     if (is_leader()) {
         leave_strand(now, done, call);
     }
-    /* The strands run side by side, and none has more to move than the first. */
-    if (keeps_journal(done && is_scribe())) {
+    /* The blocks run side by side, and none has more to move than the first. */
+    if (PLAIT_UNLIKELY(done && is_scribe() && call.ends_call)) {
         note_end(call.lane, block.jotted.started_ns, block.jotted.told_ns);
     }
     return done ? sprint_end::DONE : sprint_end::SUSPENDED;
