@@ -47,6 +47,29 @@ static bool may_have_gpu_buffers(plait_comm *comm)
     return false;
 }
 
+/* A guess could have the host read GPU memory. But a communicator without a GPU must work whatever
+ * the driver's state, and one that has failed must return its own error. */
+static plait_status locate(plait_comm *comm, const void *pointer, bool *on_gpu)
+{
+    plait_status status = plait_cuda_locate(pointer, on_gpu);
+    if (PLAIT_LIKELY(status == PLAIT_OK) || !plait_gpu_is_open(&comm->gpu) ||
+        plait_watch_status(comm->team.watch) != PLAIT_OK) {
+        return PLAIT_OK;
+    }
+    return plait_fail(status, "cannot tell GPU memory from the host's: %s", plait_last_error());
+}
+
+/* A rank with nothing to move must still end up in the same lane as the others. */
+static plait_status find_memory_of_empty(plait_order *order, const plait_arguments *arguments,
+                                         const void *stream)
+{
+    order->on_gpu = stream != NULL;
+    if (!order->on_gpu) {
+        PLAIT_TRY(locate(order->comm, arguments->send, &order->on_gpu));
+    }
+    return order->on_gpu ? PLAIT_OK : locate(order->comm, arguments->recv, &order->on_gpu);
+}
+
 static plait_status find_memory(plait_order *order, const plait_arguments *arguments,
                                 const void *stream)
 {
@@ -57,14 +80,15 @@ static plait_status find_memory(plait_order *order, const plait_arguments *argum
         return PLAIT_OK;
     }
     if (!has_buffers) {
-        /* A rank with nothing to move must still end up in the same lane as the others. */
-        order->on_gpu = stream != NULL || plait_cuda_holds(arguments->send) ||
-                        plait_cuda_holds(arguments->recv);
-        return PLAIT_OK;
+        return find_memory_of_empty(order, arguments, stream);
     }
-    order->on_gpu = plait_cuda_holds(call->input != NULL ? call->input : call->output);
-    bool has_two = call->input != NULL && call->output != NULL && !call->in_place;
-    if (has_two && plait_cuda_holds(call->output) != order->on_gpu) {
+    PLAIT_TRY(
+        locate(order->comm, call->input != NULL ? call->input : call->output, &order->on_gpu));
+    bool output_on_gpu = order->on_gpu;
+    if (call->input != NULL && call->output != NULL && !call->in_place) {
+        PLAIT_TRY(locate(order->comm, call->output, &output_on_gpu));
+    }
+    if (output_on_gpu != order->on_gpu) {
         return plait_fail(PLAIT_ERR_ARGUMENT, "%s is in GPU memory and %s is not",
                           order->on_gpu ? "send" : "recv", order->on_gpu ? "recv" : "send");
     }
@@ -94,9 +118,10 @@ static plait_status read_scalar(plait_order *order, const plait_options *options
     if (options->scalar == NULL) {
         return plait_fail(PLAIT_ERR_ARGUMENT, "options.scalar is null, and op needs a factor");
     }
-    bool on_gpu = options->scalar_memory == PLAIT_MEMORY_AUTO
-                      ? plait_cuda_holds(options->scalar)
-                      : options->scalar_memory == PLAIT_MEMORY_CUDA;
+    bool on_gpu = options->scalar_memory == PLAIT_MEMORY_CUDA;
+    if (options->scalar_memory == PLAIT_MEMORY_AUTO) {
+        PLAIT_TRY(locate(order->comm, options->scalar, &on_gpu));
+    }
     if (on_gpu && !order->on_gpu) {
         return plait_fail(PLAIT_ERR_ARGUMENT, "options.scalar is in GPU memory, in a host call");
     }

@@ -12,10 +12,11 @@ bool plait_cuda_in_use(void)
     return false;
 }
 
-bool plait_cuda_holds(const void *pointer)
+plait_status plait_cuda_locate(const void *pointer, bool *on_gpu)
 {
     (void)pointer;
-    return false;
+    *on_gpu = false;
+    return PLAIT_OK;
 }
 
 plait_status plait_cuda_resolve_device(int wanted, int *device)

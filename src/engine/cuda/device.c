@@ -92,7 +92,7 @@ plait_status plait_cuda_device_get(int number, plait_cuda_device **device)
     return status;
 }
 
-static plait_status load_kernels(plait_cuda_device *device)
+static plait_status load_module(plait_cuda_device *device)
 {
     CUmodule module = NULL;
     CUresult result = plait_cu.cuModuleLoadData(&module, plait_cuda_fatbin);
@@ -103,6 +103,17 @@ static plait_status load_kernels(plait_cuda_device *device)
                           device->number);
     }
     PLAIT_TRY(plait_cuda_check(result, "cuModuleLoadData"));
+    device->module = module;
+    return PLAIT_OK;
+}
+
+/* An attempt that failed leaves its module to the next. */
+static plait_status load_kernels(plait_cuda_device *device)
+{
+    if (device->module == NULL) {
+        PLAIT_TRY(load_module(device));
+    }
+    CUmodule module = device->module;
     PLAIT_TRY(PLAIT_CU(cuModuleGetFunction, &device->usual_kernel, module, "plait_usual_orders"));
     PLAIT_TRY(PLAIT_CU(cuModuleGetFunction, &device->small_kernel, module, "plait_small_orders"));
     PLAIT_TRY(PLAIT_CU(cuModuleGetFunction, &device->large_kernel, module, "plait_large_orders"));

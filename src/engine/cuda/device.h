@@ -16,6 +16,7 @@ typedef struct plait_cuda_device {
     size_t granule_bytes; /* Of memory that can be shared. */
 
     /* After plait_cuda_device_load(). */
+    CUmodule module;
     CUfunction usual_kernel;
     CUfunction small_kernel;
     CUfunction large_kernel;

@@ -86,10 +86,11 @@ bool plait_cuda_in_use(void)
     return false;
 }
 
-bool plait_cuda_holds(const void *pointer)
+plait_status plait_cuda_locate(const void *pointer, bool *on_gpu)
 {
+    *on_gpu = false;
     if (pointer == NULL || !plait_cuda_in_use()) {
-        return false;
+        return PLAIT_OK;
     }
     CUpointer_attribute asked[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
                                    CU_POINTER_ATTRIBUTE_IS_MANAGED};
@@ -97,7 +98,11 @@ bool plait_cuda_holds(const void *pointer)
     unsigned managed = 0;
     void *answers[] = {&type, &managed};
     CUresult result = plait_cu.cuPointerGetAttributes(2, asked, answers, (CUdeviceptr)pointer);
-    return result == CUDA_SUCCESS && (type == CU_MEMORYTYPE_DEVICE || managed != 0);
+    *on_gpu = result == CUDA_SUCCESS && (type == CU_MEMORYTYPE_DEVICE || managed != 0);
+    bool is_unknown_to_cuda =
+        result == CUDA_ERROR_NOT_INITIALIZED || result == CUDA_ERROR_DEINITIALIZED ||
+        result == CUDA_ERROR_INVALID_CONTEXT || result == CUDA_ERROR_INVALID_VALUE;
+    return is_unknown_to_cuda ? PLAIT_OK : plait_cuda_check(result, "cuPointerGetAttributes");
 }
 
 plait_status plait_cuda_explain(CUresult result, const char *function)

@@ -59,7 +59,8 @@
     X(cuStreamSynchronize)               \
     X(cuStreamWaitEvent)                 \
     X(cuThreadExchangeStreamCaptureMode) \
-    X(cuUserObjectCreate)
+    X(cuUserObjectCreate)                \
+    X(cuUserObjectRelease)
 
 typedef struct plait_cuda_driver {
 #define PLAIT_CUDA_POINTER(name) __typeof__(name) *name;

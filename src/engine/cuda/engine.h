@@ -11,8 +11,8 @@ typedef struct plait_cuda plait_cuda;
 /* Whether the program has loaded the CUDA driver. Never loads or starts it. */
 bool plait_cuda_in_use(void);
 
-/* Whether `pointer` is device or managed memory. */
-bool plait_cuda_holds(const void *pointer);
+/* Whether `pointer` is device or managed memory. `*on_gpu` is false after an error. */
+plait_status plait_cuda_locate(const void *pointer, bool *on_gpu);
 
 /* Turns a device number or PLAIT_DEVICE_* into a valid device number, or PLAIT_DEVICE_NONE.
  * Loads the driver only for a number. */

@@ -42,3 +42,18 @@ bool plait_cuda_find_idle(plait_cuda *engine)
     plait_cuda_leave(&visit);
     return idle;
 }
+
+void plait_cuda_end_broken_launch(const plait_cuda *engine, int lane, uint64_t number,
+                                  CUstream stream)
+{
+    CUstreamBatchMemOpParams write;
+    memset(&write, 0, sizeof write);
+    write.writeValue.operation = CU_STREAM_MEM_OP_WRITE_VALUE_32;
+    write.writeValue.address = engine->contact.board + offsetof(plait_cuda_board, lanes) +
+                               (size_t)lane * sizeof(plait_cuda_lane_news) +
+                               offsetof(plait_cuda_lane_news, finished);
+    write.writeValue.value = (uint32_t)number;
+    if (number != 0 && number <= UINT32_MAX) {
+        plait_cu.cuStreamBatchMemOp(stream, 1, &write, 0);
+    }
+}

@@ -1,6 +1,7 @@
 #include "engine/cuda/launch.h"
 
 #include "base/log.h"
+#include "engine/cuda/idle.h"
 #include "engine/cuda/recorder.h"
 
 /* A stream holds only so much work before the next launch waits. A call that has further barriers
@@ -73,9 +74,17 @@ static void CUDA_CB forget_graph(void *context)
 plait_status plait_cuda_tie_to_graph(CUgraph graph, CUhostFn forget, void *context)
 {
     CUuserObject tie = NULL;
-    PLAIT_TRY(
-        PLAIT_CU(cuUserObjectCreate, &tie, context, forget, 1, CU_USER_OBJECT_NO_DESTRUCTOR_SYNC));
-    return PLAIT_CU(cuGraphRetainUserObject, graph, tie, 1, CU_GRAPH_USER_OBJECT_MOVE);
+    plait_status status =
+        PLAIT_CU(cuUserObjectCreate, &tie, context, forget, 1, CU_USER_OBJECT_NO_DESTRUCTOR_SYNC);
+    if (status != PLAIT_OK) {
+        forget(context);
+        return status;
+    }
+    status = PLAIT_CU(cuGraphRetainUserObject, graph, tie, 1, CU_GRAPH_USER_OBJECT_MOVE);
+    if (status != PLAIT_OK) {
+        plait_cu.cuUserObjectRelease(tie, 1);
+    }
+    return status;
 }
 
 plait_status plait_cuda_follow_capture(const plait_cuda_target *target, plait_cuda *engine,
@@ -87,10 +96,8 @@ plait_status plait_cuda_follow_capture(const plait_cuda_target *target, plait_cu
     if (lane->captured == NULL) {
         PLAIT_TRY(PLAIT_CU(cuEventCreate, &lane->captured, CU_EVENT_DISABLE_TIMING));
     }
-    PLAIT_TRY(plait_cuda_tie_to_graph(target->graph, forget_graph, engine));
-    /* The graph cannot go before its capture has ended. */
     atomic_fetch_add(&engine->graphs, 1);
-    return PLAIT_OK;
+    return plait_cuda_tie_to_graph(target->graph, forget_graph, engine);
 }
 
 plait_status plait_cuda_note_capture(const plait_cuda_target *target, plait_cuda_lane *lane)
@@ -291,6 +298,10 @@ plait_status plait_cuda_launch(const plait_cuda_target *target, plait_cuda_queue
     }
     plait_status status = launch_locked(target, queues, count, porters);
     for (size_t i = 0; i < count; i++) {
+        if (PLAIT_UNLIKELY(status != PLAIT_OK)) {
+            plait_cuda_end_broken_launch(queues[i].engine, queues[i].lane, queues[i].number,
+                                         target->stream);
+        }
         pthread_mutex_unlock(&lane_of(&queues[i])->mutex);
     }
     return status;

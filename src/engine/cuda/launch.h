@@ -31,7 +31,8 @@ plait_status plait_cuda_follow_capture(const plait_cuda_target *target, plait_cu
                                        plait_cuda_lane *lane);
 plait_status plait_cuda_note_capture(const plait_cuda_target *target, plait_cuda_lane *lane);
 
-/* The driver calls `forget` once the graph and its copies are destroyed and have ended. */
+/* The driver calls `forget` once the graph and its copies are destroyed and have ended. After an
+ * error it is called all the same, at any moment. */
 plait_status plait_cuda_tie_to_graph(CUgraph graph, CUhostFn forget, void *context);
 
 #endif

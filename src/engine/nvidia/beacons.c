@@ -137,7 +137,7 @@ static void look(plait_nvidia_beacons *series)
 {
     plait_cuda_visit visit;
     if (plait_cuda_enter(series->device, &visit) != PLAIT_OK) {
-        series->is_lost = true;
+        series->is_lost = plait_cuda_device_health(series->device) != PLAIT_OK;
         return;
     }
     series->looks++;

@@ -195,14 +195,14 @@ static bool is_nccl_torn_down(void)
  * only raises the flags that end kernels and callers, and the group's end does the rest. */
 static void abort_entered(plait_nvidia *engine)
 {
-    if (plait_nccl.version < PLAIT_NCCL_WITH_GROUPED_ABORT) {
+    if (plait_nccl.version < PLAIT_NCCL_WITH_GROUPED_ABORT ||
+        plait_nccl.ncclGroupStart() != PLAIT_NCCL_SUCCESS) {
         await_callers_briefly(engine);
         if (!is_nccl_torn_down()) {
             plait_nccl.ncclCommAbort(engine->comm);
         }
         return;
     }
-    plait_nccl.ncclGroupStart();
     plait_nccl.ncclCommAbort(engine->comm);
     await_callers(engine);
     if (!is_nccl_torn_down()) {
@@ -219,10 +219,22 @@ static void destroy_entered(plait_nvidia *engine)
     }
 }
 
+/* Only an abort ends NCCL's kernels, so nothing less than a lost context may prevent it. */
+static bool enter_unless_lost(const plait_cuda_device *device, plait_cuda_visit *visit)
+{
+    while (plait_cuda_enter(device, visit) != PLAIT_OK) {
+        if (plait_cuda_device_health(device) != PLAIT_OK) {
+            return false;
+        }
+        plait_sleep_ns(NAP_NS);
+    }
+    return true;
+}
+
 static void end_with(plait_nvidia *engine, void (*end)(plait_nvidia *))
 {
     plait_cuda_visit visit;
-    if (plait_cuda_enter(engine->device, &visit) == PLAIT_OK) {
+    if (enter_unless_lost(engine->device, &visit)) {
         end(engine);
         plait_cuda_leave(&visit);
     }

@@ -66,6 +66,17 @@ static void forget_capture(void *capture)
     atomic_store(&((plait_nvidia_capture *)capture)->is_forgotten, true);
 }
 
+/* After an error the monitor may free the capture at any moment. */
+static plait_status tie_capture(parcel *some)
+{
+    plait_status status =
+        plait_cuda_tie_to_graph(some->target.graph, forget_capture, some->capture);
+    if (status != PLAIT_OK) {
+        some->capture = NULL;
+    }
+    return status;
+}
+
 static plait_status record(const delivery *self, parcel *some)
 {
     plait_nvidia *engine = some->engine;
@@ -86,8 +97,7 @@ static plait_status record(const delivery *self, parcel *some)
     }
     pthread_mutex_unlock(&engine->mutex);
     if (some->capture != NULL) {
-        /* After a failure the driver may still hold the capture, which then stays for good. */
-        return plait_cuda_tie_to_graph(some->target.graph, forget_capture, some->capture);
+        return tie_capture(some);
     }
     return some->number != 0 ? PLAIT_OK : plait_fail_memory("the record of a call");
 }

@@ -45,49 +45,52 @@ void plait_nvidia_slate_return(plait_nvidia_slate *slate)
     pthread_mutex_unlock(&spare.mutex);
 }
 
-static plait_status reach_from_gpu(plait_nvidia_slate *slate)
+static plait_status pin_marks(plait_nvidia_slate *slate)
+{
+    size_t bytes = sizeof *slate->marks;
+    void *marks = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (marks == MAP_FAILED) {
+        return plait_fail_memory("the marks of GPU calls");
+    }
+    plait_status status = PLAIT_CU(cuMemHostRegister, marks, bytes, CU_MEMHOSTREGISTER_DEVICEMAP);
+    if (status != PLAIT_OK) {
+        munmap(marks, bytes);
+        return status;
+    }
+    slate->marks = marks;
+    return PLAIT_OK;
+}
+
+/* Goes on where an earlier attempt failed. The beacons come last. */
+static plait_status furnish(plait_nvidia_slate *slate)
 {
     CUstream stream = slate->device->stream;
+    if (slate->marks == NULL) {
+        PLAIT_TRY(pin_marks(slate));
+    }
     PLAIT_TRY(PLAIT_CU(cuMemHostGetDevicePointer, &slate->marks_on_gpu, slate->marks, 0));
-    PLAIT_TRY(PLAIT_CU(cuMemAlloc, &slate->page, PAGE_BYTES));
+    if (slate->page == 0) {
+        PLAIT_TRY(PLAIT_CU(cuMemAlloc, &slate->page, PAGE_BYTES));
+    }
     PLAIT_TRY(PLAIT_CU(cuMemsetD8Async, slate->page, 0, PAGE_BYTES, stream));
     PLAIT_TRY(PLAIT_CU(cuStreamSynchronize, stream));
     return plait_nvidia_beacons_make(slate->device, &slate->beacons);
 }
 
-static plait_status furnish(plait_nvidia_slate *slate)
-{
-    size_t bytes = sizeof *slate->marks;
-    slate->marks = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (slate->marks == MAP_FAILED) {
-        return plait_fail_memory("the marks of GPU calls");
-    }
-    plait_status status =
-        PLAIT_CU(cuMemHostRegister, slate->marks, bytes, CU_MEMHOSTREGISTER_DEVICEMAP);
-    if (status == PLAIT_OK && (status = reach_from_gpu(slate)) != PLAIT_OK) {
-        plait_cu.cuMemHostUnregister(slate->marks);
-    }
-    if (status != PLAIT_OK) {
-        munmap(slate->marks, bytes);
-    }
-    return status;
-}
-
 plait_status plait_nvidia_slate_take(const plait_cuda_device *device, plait_nvidia_slate **slate)
 {
-    *slate = take_spare(device);
-    if (*slate != NULL) {
-        return PLAIT_OK;
+    plait_nvidia_slate *taken = take_spare(device);
+    taken = taken != NULL ? taken : calloc(1, sizeof *taken);
+    if (taken == NULL) {
+        return plait_fail_memory("an engine");
     }
-    plait_nvidia_slate made = {.device = device};
-    plait_nvidia_slate *kept = malloc(sizeof *kept);
-    plait_status status = kept != NULL ? furnish(&made) : plait_fail_memory("an engine");
+    taken->device = device;
+    plait_status status = taken->beacons != NULL ? PLAIT_OK : furnish(taken);
     if (status != PLAIT_OK) {
-        free(kept);
+        plait_nvidia_slate_return(taken);
         return status;
     }
-    *kept = made;
-    *slate = kept;
+    *slate = taken;
     return PLAIT_OK;
 }
 

@@ -28,23 +28,24 @@
 
 static const plait_ucx_library *const ucx = &plait_ucx;
 
-static bool enter_pin(void *context, plait_pin *pin)
+static ucs_status_t register_pin(const plait_adapter *adapter, plait_pin *pin)
 {
-    const plait_adapter *adapter = context;
-    if (!adapter->registers) {
-        return true;
-    }
     unsigned flags = UCT_MD_MEM_ACCESS_LOCAL_READ | UCT_MD_MEM_ACCESS_LOCAL_WRITE |
                      UCT_MD_MEM_ACCESS_REMOTE_PUT | UCT_MD_MEM_FLAG_HIDE_ERRORS;
-    if (ucx->uct_md_mem_reg(adapter->domain, (void *)pin->range.start,
-                            pin->range.end - pin->range.start, flags, &pin->handle) != UCS_OK) {
-        return false;
-    }
-    if (ucx->uct_md_mkey_pack(adapter->domain, pin->handle, pin->key) != UCS_OK) {
+    TRY_UCX(ucx->uct_md_mem_reg(adapter->domain, (void *)pin->range.start,
+                                pin->range.end - pin->range.start, flags, &pin->handle));
+    ucs_status_t status = ucx->uct_md_mkey_pack(adapter->domain, pin->handle, pin->key);
+    if (status != UCS_OK) {
         ucx->uct_md_mem_dereg(adapter->domain, pin->handle);
-        return false;
     }
-    return true;
+    return status;
+}
+
+static bool enter_pin(void *context, plait_pin *pin)
+{
+    plait_adapter *adapter = context;
+    adapter->pin_status = adapter->registers ? register_pin(adapter, pin) : UCS_OK;
+    return adapter->pin_status == UCS_OK;
 }
 
 static void strike_pin(void *context, plait_pin *pin)
@@ -72,23 +73,24 @@ static ucs_status_t apply(void *config, plait_tweaks tweaks)
     return UCS_OK;
 }
 
-static uct_component_h find_component(const char *name)
+/* Leaves `*found` null if UCX has no component of that name. */
+static ucs_status_t find_component(const char *name, uct_component_h *found)
 {
     uct_component_h *components;
     unsigned count;
-    if (ucx->uct_query_components(&components, &count) != UCS_OK) {
-        return NULL;
-    }
-    uct_component_h found = NULL;
+    TRY_UCX(ucx->uct_query_components(&components, &count));
+    ucs_status_t refusal = UCS_OK;
     for (unsigned i = 0; i < count; i++) {
         uct_component_attr_t about = {.field_mask = UCT_COMPONENT_ATTR_FIELD_NAME};
-        if (ucx->uct_component_query(components[i], &about) == UCS_OK &&
-            strcmp(about.name, name) == 0) {
-            found = components[i];
+        ucs_status_t status = ucx->uct_component_query(components[i], &about);
+        if (status != UCS_OK) {
+            refusal = status;
+        } else if (strcmp(about.name, name) == 0) {
+            *found = components[i];
         }
     }
     ucx->uct_release_component_list(components);
-    return found;
+    return *found != NULL ? UCS_OK : refusal;
 }
 
 static ucs_status_t open_domain(plait_adapter *adapter)
@@ -118,33 +120,29 @@ static ucs_status_t open_domain(plait_adapter *adapter)
 }
 
 /* Reliable connections only: a dynamically connected port could be reached by anyone. */
-static const char *choose_transport(const plait_adapter *adapter)
+static ucs_status_t choose_transport(const plait_adapter *adapter, const char **chosen)
 {
     static const char *const transports[] = {"rc_mlx5", "rc_verbs", "tcp"};
     uct_tl_resource_desc_t *offers;
     unsigned count;
-    if (ucx->uct_md_query_tl_resources(adapter->domain, &offers, &count) != UCS_OK) {
-        return NULL;
-    }
-    const char *chosen = NULL;
-    for (size_t rank = 0; rank < PLAIT_COUNT_OF(transports) && chosen == NULL; rank++) {
+    TRY_UCX(ucx->uct_md_query_tl_resources(adapter->domain, &offers, &count));
+    *chosen = NULL;
+    for (size_t rank = 0; rank < PLAIT_COUNT_OF(transports) && *chosen == NULL; rank++) {
         for (unsigned i = 0; i < count; i++) {
             if (strcmp(offers[i].tl_name, transports[rank]) == 0 &&
                 strcmp(offers[i].dev_name, adapter->port.name) == 0) {
-                chosen = transports[rank];
+                *chosen = transports[rank];
             }
         }
     }
     ucx->uct_release_tl_resource_list(offers);
-    return chosen;
+    return *chosen != NULL ? UCS_OK : UCS_ERR_NO_DEVICE;
 }
 
 static ucs_status_t open_iface(plait_adapter *adapter, const plait_settings *settings)
 {
-    const char *transport = choose_transport(adapter);
-    if (transport == NULL) {
-        return UCS_ERR_NO_DEVICE;
-    }
+    const char *transport = NULL;
+    TRY_UCX(choose_transport(adapter, &transport));
     adapter->is_mlx5 = strcmp(transport, "rc_mlx5") == 0;
     uct_iface_params_t wishes = {
         .field_mask = UCT_IFACE_PARAM_FIELD_OPEN_MODE | UCT_IFACE_PARAM_FIELD_DEVICE |
@@ -194,6 +192,7 @@ static ucs_status_t make_sink(plait_adapter *adapter)
     }
     adapter->sink = sink;
     adapter->sink_pin = plait_pins_take(&adapter->pins, sink, SINK_MAPPING_BYTES);
+    TRY_UCX(adapter->pin_status);
     return adapter->sink_pin != NULL ? UCS_OK : UCS_ERR_NO_MEMORY;
 }
 
@@ -225,8 +224,11 @@ plait_adapter *plait_adapter_open(const plait_rdma_port *port, const plait_setti
     plait_pins_start(&adapter->pins, (plait_registrar){enter_pin, strike_pin, adapter},
                      caches ? MOST_CACHED_PINS : 0);
     plait_ucx_hush(true);
-    adapter->component = find_component(port->fabric == PLAIT_FABRIC_TCP ? "tcp" : "ib");
-    ucs_status_t status = adapter->component != NULL ? open_all(adapter, settings) : UCS_OK;
+    ucs_status_t status =
+        find_component(port->fabric == PLAIT_FABRIC_TCP ? "tcp" : "ib", &adapter->component);
+    if (adapter->component != NULL) {
+        status = open_all(adapter, settings);
+    }
     plait_ucx_hush(false);
     if (adapter->component != NULL && status == UCS_OK) {
         return adapter;

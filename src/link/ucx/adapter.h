@@ -27,7 +27,8 @@ struct plait_adapter {
     unsigned char address[PLAIT_UCX_ADDRESS_BYTES];
 
     plait_pins pins;
-    unsigned char *sink; /* PLAIT_SINK_BYTES, and then zeros. */
+    ucs_status_t pin_status; /* Of the latest registration. */
+    unsigned char *sink;     /* PLAIT_SINK_BYTES, and then zeros. */
     plait_pin *sink_pin;
     plait_joiner joiner;
 };

@@ -69,6 +69,13 @@ CUresult cuUserObjectCreate(CUuserObject *object_out, void *ptr, CUhostFn destro
     return CUDA_SUCCESS;
 }
 
+CUresult cuUserObjectRelease(CUuserObject object, unsigned count)
+{
+    object->destroy(object->context);
+    free(object);
+    return CUDA_SUCCESS;
+}
+
 CUresult cuGraphRetainUserObject(CUgraph graph, CUuserObject object, unsigned count, unsigned flags)
 {
     object->next = graph->ties;
@@ -84,8 +91,7 @@ CUresult cuGraphDestroy(CUgraph hGraph)
     while (hGraph->ties != NULL) {
         CUuserObject tie = hGraph->ties;
         hGraph->ties = tie->next;
-        tie->destroy(tie->context);
-        free(tie);
+        cuUserObjectRelease(tie, 1);
     }
     while (hGraph->operations.first != NULL) {
         sim_operation *operation = hGraph->operations.first;
