@@ -24,10 +24,10 @@
     type __wrap_##name parameters;   \
     type __wrap_##name parameters
 
-#define MAY_FAIL(type, name, failure, cause, parameters, arguments)                \
-    WRAP(type, name, parameters)                                                   \
-    {                                                                              \
-        return saboteur_strikes(#name, cause) ? failure : __real_##name arguments; \
+#define MAY_FAIL(type, name, failure, cause, parameters, arguments)                             \
+    WRAP(type, name, parameters)                                                                \
+    {                                                                                           \
+        return saboteur_strikes(CALLEE_LIBC, #name, cause) ? failure : __real_##name arguments; \
     }
 
 /* clang-format off */
@@ -123,7 +123,7 @@ MAY_FAIL(char *, getcwd, NULL, ENOMEM, (char *path, size_t bytes), (path, bytes)
 /* Only a new entry takes memory. */
 WRAP(int, epoll_ctl, (int set, int operation, int fd, struct epoll_event *event))
 {
-    bool fails = operation == EPOLL_CTL_ADD && saboteur_strikes("epoll_ctl", ENOSPC);
+    bool fails = operation == EPOLL_CTL_ADD && saboteur_strikes(CALLEE_LIBC, "epoll_ctl", ENOSPC);
     return fails ? -1 : __real_epoll_ctl(set, operation, fd, event);
 }
 
@@ -131,7 +131,7 @@ WRAP(int, epoll_ctl, (int set, int operation, int fd, struct epoll_event *event)
 WRAP(int, getsockopt, (int fd, int level, int name, void *value, socklen_t *bytes))
 {
     bool may_fail = level != SOL_SOCKET || name != SO_PEERCRED;
-    bool fails = may_fail && saboteur_strikes("getsockopt", ENOMEM);
+    bool fails = may_fail && saboteur_strikes(CALLEE_LIBC, "getsockopt", ENOMEM);
     return fails ? -1 : __real_getsockopt(fd, level, name, value, bytes);
 }
 
@@ -146,7 +146,7 @@ WRAP(int, open, (const char *path, int flags, ...))
     va_start(arguments, flags);
     mode_t mode = mode_for(flags, arguments);
     va_end(arguments);
-    return saboteur_strikes("open", EMFILE) ? -1 : __real_open(path, flags, mode);
+    return saboteur_strikes(CALLEE_LIBC, "open", EMFILE) ? -1 : __real_open(path, flags, mode);
 }
 
 WRAP(int, openat, (int folder, const char *path, int flags, ...))
@@ -155,12 +155,14 @@ WRAP(int, openat, (int folder, const char *path, int flags, ...))
     va_start(arguments, flags);
     mode_t mode = mode_for(flags, arguments);
     va_end(arguments);
-    return saboteur_strikes("openat", EMFILE) ? -1 : __real_openat(folder, path, flags, mode);
+    return saboteur_strikes(CALLEE_LIBC, "openat", EMFILE)
+               ? -1
+               : __real_openat(folder, path, flags, mode);
 }
 
 WRAP(int, asprintf, (char **text, const char *format, ...))
 {
-    if (saboteur_strikes("asprintf", ENOMEM)) {
+    if (saboteur_strikes(CALLEE_LIBC, "asprintf", ENOMEM)) {
         return -1;
     }
     va_list arguments;

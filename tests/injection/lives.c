@@ -1,4 +1,4 @@
-#include "injection/lives.h"
+#include "injection/life.h"
 
 #include "base/error.h"
 #include "support/board.h"
@@ -21,17 +21,8 @@
 #define NEWCOMER (LIFE_RANKS - 1)
 #define STEP_MS 5
 
-const char *const life_names[LIFE_KINDS] = {"work",   "mismatch",      "shrink",
-                                            "launch", "admit by file", "admit at a port"};
-
-typedef struct life {
-    test_rank *rank;
-    life_plan plan;
-    plait_config config;
-    plait_comm *comm;
-    plait_comm *child;
-    void *own_memory;
-} life;
+const char *const life_names[LIFE_KINDS] = {"work",          "mismatch",        "shrink",  "launch",
+                                            "admit by file", "admit at a port", "GPU work"};
 
 static int32_t sent[COUNT];
 static int32_t got[COUNT + 1];
@@ -44,7 +35,7 @@ static int has_a_rank_quit(void *context)
     return rank_mark(self->rank, MARK_QUITTERS + self->plan.number) > 0;
 }
 
-static plait_status join_by_id(life *self, int size)
+plait_status life_join_by_id(life *self, int size)
 {
     test_rank *rank = self->rank;
     plait_unique_id *id = &rank->board->id;
@@ -99,7 +90,7 @@ static plait_status pass_round(life *self)
 
 static plait_status work(life *self)
 {
-    PLAIT_TRY(join_by_id(self, LIFE_RANKS));
+    PLAIT_TRY(life_join_by_id(self, LIFE_RANKS));
     PLAIT_TRY(sum(self, self->comm, sent, 1));
     PLAIT_TRY(plait_comm_split(self->comm, 0, 0, &self->child, NULL));
     PLAIT_TRY(plait_alloc(&self->own_memory, sizeof sent, PLAIT_DEVICE_NONE));
@@ -121,7 +112,7 @@ static plait_status mismatch(life *self)
 static plait_status shrink(life *self)
 {
     static const int last = LIFE_RANKS - 1;
-    PLAIT_TRY(join_by_id(self, LIFE_RANKS));
+    PLAIT_TRY(life_join_by_id(self, LIFE_RANKS));
     uint32_t flags = 1;
     plait_status agreed = plait_comm_agree(self->comm, &flags);
     /* The last rank may hear of the shrink before it has heard of this agreement. */
@@ -179,7 +170,7 @@ static plait_status admit_at(life *self, const char *entrance)
         set_number(self, "PLAIT_NEWCOMER", 1);
         PLAIT_TRY(plait_comm_init_env(&self->child, &self->config));
     } else {
-        PLAIT_TRY(join_by_id(self, LIFE_RANKS - 1));
+        PLAIT_TRY(life_join_by_id(self, LIFE_RANKS - 1));
         PLAIT_TRY(admit_until_one_quits(self));
     }
     EXPECT(self->rank, plait_comm_size(self->child) == LIFE_RANKS);
@@ -199,18 +190,26 @@ static plait_status admit_at_port(life *self)
     return admit_at(self, LOOPBACK ":" PORT);
 }
 
-static void end_comm(life *self, plait_comm *comm, plait_status status)
+static void note_error(life *self, plait_status status, life_end *end)
 {
-    if (status != PLAIT_OK && comm != NULL) {
+    if (status != PLAIT_OK && end->status == PLAIT_OK) {
+        end->status = status;
+        snprintf(end->error, sizeof end->error, "%s", plait_last_error());
+        rank_add_to_mark(self->rank, MARK_QUITTERS + self->plan.number, 1);
+    }
+}
+
+static void abort_if_failed(life *self, plait_comm *comm, const life_end *end)
+{
+    if (end->status != PLAIT_OK && comm != NULL) {
         EXPECT_OK(self->rank, plait_comm_abort(comm));
     }
-    plait_comm_destroy(comm);
 }
 
 life_end live(test_rank *self, life_plan plan)
 {
     static plait_status (*const bodies[LIFE_KINDS])(life *) = {
-        work, mismatch, shrink, launch, admit_by_file, admit_at_port};
+        work, mismatch, shrink, launch, admit_by_file, admit_at_port, life_work_on_gpu};
     life own = {.rank = self, .plan = plan, .config = PLAIT_CONFIG_INIT};
     own.config.timeout_ms = plan.timeout_ms;
     own.config.device = PLAIT_DEVICE_NONE;
@@ -219,13 +218,15 @@ life_end live(test_rank *self, life_plan plan)
     for (size_t i = 0; i < COUNT; i++) {
         sent[i] = self->rank + 1;
     }
-    life_end end = {.status = bodies[plan.kind](&own)};
-    if (end.status != PLAIT_OK) {
-        snprintf(end.error, sizeof end.error, "%s", plait_last_error());
-        rank_add_to_mark(self, MARK_QUITTERS + plan.number, 1);
+    life_end end = {.status = PLAIT_OK};
+    note_error(&own, bodies[plan.kind](&own), &end);
+    abort_if_failed(&own, own.child, &end);
+    abort_if_failed(&own, own.comm, &end);
+    note_error(&own, plait_comm_destroy(own.child), &end);
+    note_error(&own, plait_comm_destroy(own.comm), &end);
+    if (plan.kind == LIFE_GPU) {
+        life_clear_gpu(&own);
     }
-    end_comm(&own, own.child, end.status);
-    end_comm(&own, own.comm, end.status);
-    EXPECT_OK(self, plait_free(own.own_memory));
+    note_error(&own, plait_free(own.own_memory), &end);
     return end;
 }

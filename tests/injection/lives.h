@@ -13,6 +13,7 @@ typedef enum life_kind {
     LIFE_LAUNCH,   /* By a launcher's variables, at a host and port. */
     LIFE_ADMIT,    /* The last rank is a newcomer, and finds the others through a file. */
     LIFE_ADMIT_AT_PORT,
+    LIFE_GPU, /* As LIFE_WORK on GPU buffers, with two streams and a graph. */
     LIFE_KINDS
 } life_kind;
 

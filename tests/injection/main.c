@@ -1,7 +1,9 @@
-/* Fails each allocation and system call of a rank in turn, from start-up to teardown.
+/* Fails each call that a rank makes to libc, the CUDA driver, NCCL or UCX in turn, from start-up to
+ * teardown.
  *
- *     test_injection                  a seeded sample
- *     test_injection --all [PATTERN]  all whose names match, such as 'work across hosts*mmap*' */
+ *     test_injection                           a seeded sample
+ *     test_injection --all [SETTINGS [CALLS]]  all that match, such as 'libc: work*' 'once: mmap*'
+ */
 #include "injection/trial.h"
 
 #include "injection/network.h"
@@ -14,7 +16,6 @@
 #include <string.h>
 
 #define SEED 1
-#define SAMPLE (SANITIZED ? 1 : 4) /* For each setting. */
 #define MOST_TRIALS 16384
 
 /* Rank 0 leads a meeting, rank 1 follows it on its host, and rank 2 may be on another. */
@@ -22,19 +23,33 @@ static const struct {
     setting where;
     bool is_sampled;
 } settings[] = {
-    {{LIFE_WORK, false, 0}, false},         {{LIFE_WORK, false, 2}, true},
-    {{LIFE_WORK, true, 0}, true},           {{LIFE_WORK, true, 1}, false},
-    {{LIFE_WORK, true, 2}, false},          {{LIFE_MISMATCH, false, 0}, false},
-    {{LIFE_MISMATCH, true, 2}, false},      {{LIFE_SHRINK, false, 1}, false},
-    {{LIFE_SHRINK, true, 0}, false},        {{LIFE_LAUNCH, true, 0}, false},
-    {{LIFE_LAUNCH, true, 2}, true},         {{LIFE_ADMIT, true, 0}, true},
-    {{LIFE_ADMIT, true, 2}, false},         {{LIFE_ADMIT_AT_PORT, true, 0}, false},
-    {{LIFE_ADMIT_AT_PORT, true, 2}, false},
+    {{LIFE_WORK, false, 0, ON_HOST, CALLEE_LIBC}, false},
+    {{LIFE_WORK, false, 2, ON_HOST, CALLEE_LIBC}, true},
+    {{LIFE_WORK, true, 0, ON_HOST, CALLEE_LIBC}, true},
+    {{LIFE_WORK, true, 1, ON_HOST, CALLEE_LIBC}, false},
+    {{LIFE_WORK, true, 2, ON_HOST, CALLEE_LIBC}, false},
+    {{LIFE_MISMATCH, false, 0, ON_HOST, CALLEE_LIBC}, false},
+    {{LIFE_MISMATCH, true, 2, ON_HOST, CALLEE_LIBC}, false},
+    {{LIFE_SHRINK, false, 1, ON_HOST, CALLEE_LIBC}, false},
+    {{LIFE_SHRINK, true, 0, ON_HOST, CALLEE_LIBC}, false},
+    {{LIFE_LAUNCH, true, 0, ON_HOST, CALLEE_LIBC}, false},
+    {{LIFE_LAUNCH, true, 2, ON_HOST, CALLEE_LIBC}, true},
+    {{LIFE_ADMIT, true, 0, ON_HOST, CALLEE_LIBC}, true},
+    {{LIFE_ADMIT, true, 2, ON_HOST, CALLEE_LIBC}, false},
+    {{LIFE_ADMIT_AT_PORT, true, 0, ON_HOST, CALLEE_LIBC}, false},
+    {{LIFE_ADMIT_AT_PORT, true, 2, ON_HOST, CALLEE_LIBC}, false},
+    {{LIFE_GPU, false, 1, ON_MPS, CALLEE_CUDA}, true},
+    {{LIFE_GPU, false, 1, ON_SLICED_GPU, CALLEE_CUDA}, false},
+    {{LIFE_GPU, true, 0, ON_PEER_GPUS, CALLEE_CUDA}, false},
+    {{LIFE_GPU, false, 1, ON_NCCL, CALLEE_CUDA}, false},
+    {{LIFE_GPU, true, 0, ON_NCCL, CALLEE_NCCL}, true},
+    {{LIFE_WORK, true, 0, ON_UCX, CALLEE_UCX}, false},
+    {{LIFE_WORK, true, 2, ON_UCX, CALLEE_UCX}, true},
 };
 
 typedef struct entry {
     trial what;
-    char name[128];
+    char name[192];
     bool has_passed;
 } entry;
 
@@ -43,12 +58,17 @@ static struct CMUnitTest tests[MOST_TRIALS];
 static size_t entry_count;
 static size_t struck_count;
 
-static const char *pattern; /* Null for the sample. */
+static const char *setting_pattern; /* Null for the sample. */
+static const char *call_pattern = "*";
 
-static void name_setting(setting where, char *name, size_t bytes)
+static const char *name_setting(setting where)
 {
-    snprintf(name, bytes, "%s %s, rank %d", life_names[where.life],
+    static const char *const callees[] = {"libc", "CUDA", "NCCL", "UCX"};
+    static char name[96];
+    snprintf(name, sizeof name, "%s: %s%s %s, rank %d", callees[where.callee],
+             life_names[where.life], stages[where.stage].name,
              where.spans_hosts ? "across hosts" : "on one host", where.victim);
+    return name;
 }
 
 static void try_entry(void **state)
@@ -74,11 +94,11 @@ static void add_entry(setting where, const survey *found, size_t index, bool per
     const site *target = &found->sites.at[index];
     it->what = (trial){.where = where, .target = *target, .persists = persists};
     memcpy(it->what.kept, found->kept, sizeof found->kept);
-    char prefix[64];
-    name_setting(where, prefix, sizeof prefix);
-    snprintf(it->name, sizeof it->name, "%s, %s: %s at %x", prefix, persists ? "always" : "once",
-             target->function, target->callers[0]);
-    if (pattern == NULL || fnmatch(pattern, it->name, 0) == 0) {
+    char call[80];
+    snprintf(call, sizeof call, "%s: %s at %x", persists ? "always" : "once", target->function,
+             target->callers[0]);
+    snprintf(it->name, sizeof it->name, "%s, %s", name_setting(where), call);
+    if (fnmatch(call_pattern, call, FNM_EXTMATCH) == 0) {
         tests[entry_count++] = (struct CMUnitTest){.name = it->name,
                                                    .test_func = try_entry,
                                                    .teardown_func = explain_entry,
@@ -86,26 +106,44 @@ static void add_entry(setting where, const survey *found, size_t index, bool per
     }
 }
 
+static bool can_run(setting where)
+{
+    if (!stages[where.stage].is_built) {
+        return false;
+    }
+    if (setting_needs_own_network(where) && !network_enter_private()) {
+        printf("'%s' is left out: only root can make its network\n", name_setting(where));
+        return false;
+    }
+    return true;
+}
+
+/* A job on a library takes longer. */
+static int sample_size(setting where)
+{
+    return SANITIZED ? 1 : where.callee == CALLEE_LIBC ? 4 : 2;
+}
+
 static void find_the_sites(void **state)
 {
     (void)state;
     static survey found;
     uint64_t random = SEED;
+    bool is_sample = setting_pattern == NULL;
     for (size_t i = 0; i < COUNT_OF(settings); i++) {
-        if (pattern == NULL && !settings[i].is_sampled) {
-            continue;
-        }
         setting where = settings[i].where;
-        if (life_has_fixed_port(where.life) && !network_enter_private()) {
-            printf("'%s' is left out: only root can make its network\n", life_names[where.life]);
+        bool is_wanted = is_sample
+                             ? settings[i].is_sampled
+                             : fnmatch(setting_pattern, name_setting(where), FNM_EXTMATCH) == 0;
+        if (!is_wanted || !can_run(where)) {
             continue;
         }
         run_survey(where, &found);
-        for (size_t index = 0; pattern != NULL && index < found.sites.count; index++) {
+        for (size_t index = 0; !is_sample && index < found.sites.count; index++) {
             add_entry(where, &found, index, false);
             add_entry(where, &found, index, true);
         }
-        for (int drawn = 0; pattern == NULL && drawn < SAMPLE; drawn++) {
+        for (int drawn = 0; is_sample && drawn < sample_size(where); drawn++) {
             add_entry(where, &found, random_below(&random, found.sites.count), false);
         }
     }
@@ -116,7 +154,8 @@ int main(int argc, char **argv)
 {
     rank_main(argc, argv);
     if (argc > 1 && strcmp(argv[1], "--all") == 0) {
-        pattern = argc > 2 ? argv[2] : "*";
+        setting_pattern = argc > 2 ? argv[2] : "*";
+        call_pattern = argc > 3 ? argv[3] : "*";
     }
     const struct CMUnitTest surveys[] = {cmocka_unit_test(find_the_sites)};
     if (cmocka_run_group_tests(surveys, NULL, NULL) != 0) {

@@ -20,6 +20,7 @@ extern const char etext[];
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static atomic_bool is_awake;
 static atomic_bool has_struck;
+static callee struck_library; /* Published by is_awake. */
 
 /* Under the lock. */
 static site_list *surveyed;
@@ -34,14 +35,16 @@ static void wake(void)
     is_awake = true;
 }
 
-void saboteur_survey(site_list *list)
+void saboteur_survey(callee library, site_list *list)
 {
+    struck_library = library;
     surveyed = list;
     wake();
 }
 
 void saboteur_aim(const site *target, bool persists)
 {
+    struck_library = target->callee;
     aim = *target;
     does_persist = persists;
     wake();
@@ -85,13 +88,13 @@ static bool is_hit(const site *here)
     return hits;
 }
 
-bool saboteur_strikes(const char *function, int cause)
+bool saboteur_strikes(callee library, const char *function, int cause)
 {
-    if (!is_awake) {
+    if (!is_awake || library != struck_library) {
         return false;
     }
     int before = errno;
-    site here = {.cause = cause};
+    site here = {.callee = library, .cause = cause};
     snprintf(here.function, sizeof here.function, "%s", function);
     void *frames[MOST_FRAMES];
     int count = backtrace(frames, MOST_FRAMES);
@@ -103,7 +106,7 @@ bool saboteur_strikes(const char *function, int cause)
         }
     }
     bool hits = is_hit(&here);
-    errno = hits ? cause : before;
+    errno = hits && library == CALLEE_LIBC ? cause : before;
     return hits;
 }
 
@@ -117,7 +120,7 @@ void site_explain(const site *it)
         snprintf(offsets[i], sizeof offsets[i], "%x", it->callers[i] - 1);
         words[3 + i] = offsets[i];
     }
-    printf("%s() failed with %s, in:\n", it->function, strerrorname_np(it->cause));
+    printf("%s() failed with error %d, in:\n", it->function, it->cause);
     fflush(stdout);
     pid_t pid = 0;
     if (posix_spawnp(&pid, words[0], NULL, NULL, words, environ) == 0) {

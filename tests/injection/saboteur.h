@@ -1,4 +1,4 @@
-/* Makes one of the library's calls to libc fail.
+/* Makes one of the library's calls fail.
  *
  * A call is known by its *site*: the function, and the callers that led to it. Unlike a count, that
  * is the same from run to run, however threads interleave and however often a loop polls. */
@@ -10,11 +10,20 @@
 #include <stdint.h>
 
 #define SITE_DEPTH 6
+#define SITE_NAME_BYTES 40
 #define MOST_SITES 4096
 
+typedef enum callee {
+    CALLEE_LIBC,
+    CALLEE_CUDA,
+    CALLEE_NCCL,
+    CALLEE_UCX
+} callee;
+
 typedef struct site {
-    char function[16];
-    int32_t cause;                /* The errno that it fails with. */
+    char function[SITE_NAME_BYTES];
+    callee callee;
+    int32_t cause;                /* The errno or the library's code that it fails with. */
     uint32_t callers[SITE_DEPTH]; /* Offsets in the program, innermost first; then 0. */
 } site;
 
@@ -23,8 +32,8 @@ typedef struct site_list {
     site at[MOST_SITES];
 } site_list;
 
-/* From now on, each site that this process reaches is added to the list, once. */
-void saboteur_survey(site_list *list);
+/* From now on, each site at which this process calls that library is added to the list, once. */
+void saboteur_survey(callee library, site_list *list);
 
 /* The next call at that site fails, and with `persists` every later one too. */
 void saboteur_aim(const site *target, bool persists);
@@ -32,8 +41,8 @@ void saboteur_aim(const site *target, bool persists);
 bool saboteur_has_struck(void);
 void saboteur_rest(void);
 
-/* For calls.c. If it is true, it has set errno. */
-bool saboteur_strikes(const char *function, int cause);
+/* For calls.c and libraries.c. If it is true for libc, it has set errno. */
+bool saboteur_strikes(callee library, const char *function, int cause);
 
 /* Prints the callers' names and lines. */
 void site_explain(const site *it);
