@@ -4,10 +4,11 @@ foreach(program stories traffic)
     target_link_libraries(tcp_${program} PRIVATE plait_link_tcp)
 endforeach()
 
-# The simulation has one thread.
+# These have one thread.
 if(NOT PLAIT_SANITIZE STREQUAL "thread")
     plait_add_test(test_scheduler SOURCES test_scheduler.c sim.c USES plait_link_tcp)
     plait_add_test(test_health SOURCES test_health.c sim.c USES plait_link_tcp)
+    plait_add_test(test_link_limits SOURCES test_limits.c USES plait_link_tcp)
 endif()
 plait_add_test(test_batch SOURCES test_batch.c USES plait_link_tcp)
 plait_add_test(test_keys SOURCES test_keys.c USES plait_link_tcp)

@@ -335,6 +335,7 @@ void plait_connection_close(plait_connection *connection, int cause)
     plait_connection_bury(connection);
     if (remote == NULL) {
         net->stranger_count--;
+        plait_door_note_refusal();
         return;
     }
     if (connection->role == PLAIT_ROLE_PROBE) {

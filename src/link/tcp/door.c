@@ -1,5 +1,6 @@
 /* Accepts connections, and drops those that do not get through the handshake. Nothing waits for a
- * stranger: all that it can take is one of a bounded number of places, for a bounded time. */
+ * stranger: all that it can take is one of a bounded number of places, for a bounded time, and only
+ * so many a second get one. */
 #include "link/tcp/state.h"
 
 #include "base/socket.h"
@@ -11,6 +12,11 @@
 #define STRANGER_NS (10 * PLAIT_SECOND)
 #define ACCEPTS_A_TURN 16
 #define DEAF_NS (100 * PLAIT_MS)
+
+/* Callers that prove the secret do not count. A slower pace would let a weaker flood fill the
+ * kernel's queue, in which those wait too. */
+#define REFUSALS_A_SPELL 100
+#define SPELL_NS (10 * PLAIT_MS)
 
 static plait_net *const net = &plait_the_net;
 
@@ -61,22 +67,38 @@ static void greet(int fd)
 }
 
 /* The listener stays ready, so it must be ignored for a while or the thread would spin. */
+static void turn_deaf(uint64_t until_ns)
+{
+    watch_listeners(EPOLL_CTL_MOD, 0);
+    net->deaf_until_ns = until_ns;
+    plait_net_plan(until_ns);
+}
+
+void plait_door_note_refusal(void)
+{
+    if (net->now_ns >= net->refusals_since_ns + SPELL_NS) {
+        net->refusals_since_ns = net->now_ns;
+        net->refusals = 0;
+    }
+    if (++net->refusals == REFUSALS_A_SPELL && net->deaf_until_ns == 0) {
+        turn_deaf(net->refusals_since_ns + SPELL_NS);
+    }
+}
+
 static void cope_without_descriptors(void)
 {
     if (net->stranger_count > 0) {
         drop_a_stranger();
         return;
     }
-    watch_listeners(EPOLL_CTL_MOD, 0);
-    net->deaf_until_ns = net->now_ns + DEAF_NS;
-    plait_net_plan(net->deaf_until_ns);
+    turn_deaf(net->now_ns + DEAF_NS);
 }
 
 void plait_door_admit(void)
 {
     for (size_t i = 0; i < net->listener.count; i++) {
         int fd = 0;
-        for (int count = 0; count < ACCEPTS_A_TURN && fd >= 0; count++) {
+        for (int count = 0; count < ACCEPTS_A_TURN && fd >= 0 && net->deaf_until_ns == 0; count++) {
             fd = plait_socket_accept(net->listener.fds[i]);
             if (fd >= 0) {
                 greet(fd);

@@ -55,6 +55,20 @@ static void *place_in(const plait_berth *berth, const plait_frame *frame)
     return belongs && fits ? (unsigned char *)berth->start + frame->word : NULL;
 }
 
+static bool is_early(const plait_stream *stream, const plait_frame *frame)
+{
+    return stream->phase == PLAIT_STREAM_UNOPENED && !frame->is_letter;
+}
+
+/* For a message that has to wait for this process, and that no stream's depth holds back. */
+static bool has_room_for(const plait_stream *stream, const plait_frame *frame)
+{
+    if (frame->is_letter) {
+        return atomic_load(&net->letter_count) < PLAIT_MOST_KEPT_LETTERS;
+    }
+    return !is_early(stream, frame) || plait_early_has_room(frame->message_bytes);
+}
+
 static plait_incoming *make_incoming(plait_stream *stream, const plait_frame *frame)
 {
     plait_incoming *incoming = malloc(sizeof *incoming);
@@ -82,6 +96,9 @@ static plait_incoming *make_incoming(plait_stream *stream, const plait_frame *fr
         .cut = frame->cut,
         .prompt = frame->prompt != 0,
     };
+    if (is_early(stream, frame)) {
+        plait_early_add(stream, frame->message_bytes);
+    }
     plait_remote_note_bulk(stream->remote, frame->message_bytes);
     return incoming;
 }
@@ -112,6 +129,9 @@ static int aim(plait_stream *stream, plait_intake *intake)
     if (ahead >= (frame->is_letter ? PLAIT_LETTER_DEPTH : PLAIT_STREAM_DEPTH)) {
         return PLAIT_CAUSE_CORRUPT;
     }
+    if (PLAIT_UNLIKELY(!has_room_for(stream, frame))) {
+        return PLAIT_CAUSE_TOO_FAR_AHEAD;
+    }
     plait_incoming *incoming = find_or_make_incoming(stream, frame);
     if (incoming == NULL) {
         return ENOMEM;
@@ -138,6 +158,9 @@ static int begin_for_stream(plait_remote *remote, plait_intake *intake)
     if (stream == NULL) {
         if (!is_fragment || plait_stream_answer_if_buried(remote, name)) {
             return 0;
+        }
+        if (!plait_early_allows_stream(remote)) {
+            return PLAIT_CAUSE_TOO_FAR_AHEAD;
         }
         stream = plait_stream_make(remote, name);
     }

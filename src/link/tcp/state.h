@@ -106,11 +106,12 @@ enum {
     PLAIT_CAUSE_OTHER_PROCESS = -8,
     PLAIT_CAUSE_OTHER_VERSION = -9,
     PLAIT_CAUSE_UNWANTED = -10,
-    PLAIT_CAUSE_CARD_GAVE_UP = -11, /* This and the rest are only for RDMA. */
+    PLAIT_CAUSE_CARD_GAVE_UP = -11, /* This and the next four are only for RDMA. */
     PLAIT_CAUSE_FAILED_THERE = -12,
     PLAIT_CAUSE_OVERTAKEN = -13,
     PLAIT_CAUSE_REVOKED = -14,
-    PLAIT_CAUSE_NO_ROOM = -15
+    PLAIT_CAUSE_NO_ROOM = -15,
+    PLAIT_CAUSE_TOO_FAR_AHEAD = -16
 };
 
 /* ---- Remotes ---- */
@@ -213,6 +214,8 @@ struct plait_remote {
 
     plait_stream letters;
     plait_list streams;
+    size_t unopened_count;
+    bool was_too_far_ahead;
     plait_graveyard graveyard;
     plait_room other_room; /* As of the last handshake. */
 };
@@ -254,7 +257,9 @@ typedef struct plait_net {
     plait_net_card card;
     plait_keys keys;
     plait_listener listener;
-    uint64_t deaf_until_ns; /* Accepting failed for lack of descriptors; 0 otherwise. */
+    uint64_t deaf_until_ns; /* While it accepts no caller; 0 otherwise. */
+    uint64_t refusals_since_ns;
+    unsigned refusals; /* Of strangers, since then. */
     int epoll_fd;
     uint64_t polled_ns;
     plait_connection *last_ready;
@@ -267,6 +272,8 @@ typedef struct plait_net {
     plait_graveyard buried_lanes; /* Their other rank is 0. */
     plait_remote *remotes[PLAIT_REMOTE_BUCKETS];
     plait_stream *streams[PLAIT_STREAM_BUCKETS]; /* By remote and communicator. */
+    size_t early_bytes;                          /* Of the messages in unopened streams. */
+    size_t most_early_bytes;
     plait_list pending;
     uint64_t due_ns; /* No later than anything that is due. */
     bool has_news;   /* Some stream has got a message or a release. */
@@ -365,6 +372,13 @@ static inline bool plait_connection_carries(const plait_connection *connection)
 bool plait_door_open(void);
 void plait_door_admit(void);
 void plait_door_tend(void);
+void plait_door_note_refusal(void); /* A stranger's connection has ended. */
+
+/* early.c */
+bool plait_early_allows_stream(const plait_remote *remote);
+bool plait_early_has_room(size_t message_bytes);
+void plait_early_add(plait_stream *stream, size_t message_bytes);
+void plait_stream_enter_phase(plait_stream *stream, plait_stream_phase phase); /* Not UNOPENED. */
 plait_note plait_own_note(void);
 
 /* send.c */

@@ -9,6 +9,12 @@
 
 #define PLAIT_LETTER_DEPTH 1024
 
+/* Of all processes' letters, those that the control thread has yet to take. */
+#define PLAIT_MOST_KEPT_LETTERS 131072
+
+/* Of one process: for ten thousand communicators, every lane of which is ahead of this one. */
+#define PLAIT_MOST_UNOPENED_STREAMS 65536
+
 typedef struct plait_outgoing plait_outgoing;
 
 /* A fragment of a message, or with no message, word of how many the stream has released. */
@@ -68,6 +74,7 @@ struct plait_stream {
     bool unheard; /* The other end reads no more. */
 
     plait_list incoming;
+    size_t early_bytes; /* Its share of the network's. */
     plait_berth berth;
     plait_berth *roomy_berths; /* Null, or PLAIT_STREAM_BERTHS of them. */
     plait_incoming *_Atomic ready;

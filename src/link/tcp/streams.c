@@ -61,6 +61,7 @@ plait_stream *plait_stream_make(plait_remote *remote, plait_stream_name name)
         stream->next_in_bucket = *bucket;
         *bucket = stream;
         plait_list_prepend(&remote->streams, &stream->link);
+        remote->unopened_count++;
     }
     return stream;
 }
@@ -138,7 +139,7 @@ plait_status plait_stream_open(plait_remote *remote, plait_stream_name name, pla
         *stream = plait_stream_make(remote, name);
     }
     if (*stream != NULL) {
-        (*stream)->phase = PLAIT_STREAM_OPEN;
+        plait_stream_enter_phase(*stream, PLAIT_STREAM_OPEN);
     }
     plait_net_unlock();
     return *stream != NULL ? PLAIT_OK : plait_fail_memory("a stream to another host");
@@ -147,7 +148,7 @@ plait_status plait_stream_open(plait_remote *remote, plait_stream_name name, pla
 void plait_stream_revoke(plait_stream *stream)
 {
     plait_net_lock();
-    stream->phase = PLAIT_STREAM_REVOKED;
+    plait_stream_enter_phase(stream, PLAIT_STREAM_REVOKED);
     stream->release_is_awaited = false;
     plait_stream_stop_sending(stream);
     plait_stream_stop_receiving(stream);
@@ -156,7 +157,7 @@ void plait_stream_revoke(plait_stream *stream)
 
 static void close_stream(plait_stream *stream)
 {
-    stream->phase = PLAIT_STREAM_CLOSED;
+    plait_stream_enter_phase(stream, PLAIT_STREAM_CLOSED);
     plait_stream_stop_receiving(stream);
     while (!plait_list_is_empty(&stream->incoming)) {
         plait_incoming_free(plait_list_take(&stream->incoming));

@@ -43,6 +43,9 @@ static const char *describe(int cause, char *buffer, size_t bytes)
         return "it was using the memory of a call that has ended";
     case PLAIT_CAUSE_NO_ROOM:
         return "UCX has long had no room for it";
+    case PLAIT_CAUSE_TOO_FAR_AHEAD:
+        return "the other end has sent more than this process keeps for calls that it has yet to "
+               "make";
     case EMFILE:
         return "too many open files: raise `ulimit -n`";
     default:
@@ -83,7 +86,8 @@ void plait_connection_report_open(plait_connection *connection)
 }
 
 /* The job goes on, and a reset may only be a peer's exit, so most losses are no warning. Corruption
- * is one, once a path: that hardware needs looking at. */
+ * is one, once a path: that hardware needs looking at. So is a sender that is past a limit, once.
+ */
 void plait_connection_report_loss(const plait_connection *connection, int cause)
 {
     if (connection->role != PLAIT_ROLE_CARRIER || cause == PLAIT_CAUSE_UNWANTED) {
@@ -91,6 +95,10 @@ void plait_connection_report_loss(const plait_connection *connection, int cause)
     }
     bool warns = cause == PLAIT_CAUSE_CORRUPT && !connection->pairing->was_corrupt;
     connection->pairing->was_corrupt |= warns;
+    if (cause == PLAIT_CAUSE_TOO_FAR_AHEAD) {
+        warns = !connection->remote->was_too_far_ahead;
+        connection->remote->was_too_far_ahead = true;
+    }
     char buffer[128];
     log_connection(
         connection, warns ? PLAIT_LOG_WARN : PLAIT_LOG_INFO,
