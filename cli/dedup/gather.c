@@ -13,6 +13,9 @@ static const char *const verdict_names[DEDUP_VERDICTS] = {"unjudged", "fresh", "
 #define EVENT_NAME(id, name) name,
 static const char *const event_names[DEDUP_EVENT_KINDS] = {DEDUP_EVENTS(EVENT_NAME)};
 
+/* Each leaves about 2 KiB in the report. */
+#define MOST_LEDGERS 32768
+
 typedef struct gathering {
     dedup_namer namer;
     dedup_tally totals[DEDUP_DIRECTIONS][DEDUP_VERDICTS];
@@ -136,12 +139,14 @@ static void add_ledger(gathering *all, const dedup_ledger *ledger)
     json_array_append_new(all->processes, describe_process(ledger, copied, found));
 }
 
+/* Those past the limit count as damaged. */
 static void add_folder(gathering *all, const char *folder, DIR *listing)
 {
     for (struct dirent *file; (file = readdir(listing)) != NULL;) {
         char path[PATH_MAX + NAME_MAX + 2];
         snprintf(path, sizeof path, "%s/%s", folder, file->d_name);
-        dedup_ledger *ledger = file->d_name[0] != '.' ? dedup_ledger_read(path) : NULL;
+        bool has_room = json_array_size(all->processes) < MOST_LEDGERS;
+        dedup_ledger *ledger = file->d_name[0] != '.' && has_room ? dedup_ledger_read(path) : NULL;
         if (ledger != NULL) {
             add_ledger(all, ledger);
         }

@@ -13,9 +13,11 @@ typedef struct cli_file {
 typedef struct cli_files {
     size_t count;
     cli_file *all;
+    size_t total_bytes;
 } cli_files;
 
-/* Adds a file, or those of a folder that are named as records are. */
+/* Adds a file, or those of a folder that are named as records are. Fails if the list would
+ * have too many, or too much to read. */
 plait_status cli_files_add(cli_files *list, const char *path);
 
 /* The caller frees it. Null, with errno set, if it cannot be read. */

@@ -25,6 +25,16 @@ for trial in range(150):
     open(path + str(trial), "wb").write(damaged)
 """
 
+# Gives its own ledger so many more names.
+MULTIPLY = f"""
+import glob, os, runpy, sys
+del sys.argv[1:]
+runpy.run_path({str(SOURCES / "job.py")!r})
+(path,) = glob.glob(os.environ["TMPDIR"] + "/plait-dedup-*/*")
+for number in range(int(os.environ["NAMES"])):
+    os.link(path, path + "." + str(number))
+"""
+
 
 class Command(DedupTest):
     def test_input_output_and_status_are_the_programs(self):
@@ -92,6 +102,10 @@ class Command(DedupTest):
     def test_damaged_ledgers_are_survived(self):
         report = self.dedup(sys.executable, "-c", SCRIBBLE, flags="--html page.html")
         self.assertGreater(report["damaged_ledgers"], 10)
+
+    def test_only_so_many_ledgers_are_read(self):
+        report = self.dedup(sys.executable, "-c", MULTIPLY, NAMES="32770")
+        self.assertEqual((len(report["processes"]), report["damaged_ledgers"]), (32768, 3))
 
     def test_refusals(self):
         self.assert_refused(

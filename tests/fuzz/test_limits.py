@@ -60,6 +60,17 @@ class Limits(HostTest):
         for size in (1 << 30, 1 << 40):
             self.assertIn("File too large", self.refused("explain", self.file(size=size), status=1))
 
+    def test_too_many_files_of_records(self):
+        for number in range(1024):
+            (self.scratch / f"{number}.jsonl").touch()
+        self.assertIn(
+            "more than 131072 files", self.refused("explain", *[self.scratch] * 129, status=1)
+        )
+
+    def test_too_many_bytes_of_records(self):
+        paths = [self.file(size=3 << 30)] * 22
+        self.assertIn("more than 64 GiB", self.refused("report", *paths, status=1))
+
 
 if __name__ == "__main__":
     main()
