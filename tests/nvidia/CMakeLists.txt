@@ -1,4 +1,5 @@
 plait_add_test(test_nvidia_network SOURCES test_network.c USES plait_engine_nvidia)
+target_link_options(test_nvidia_network PRIVATE LINKER:--wrap=getpwuid_r)
 plait_add_test(test_nvidia_pairing SOURCES test_pairing.c USES plait_engine_nvidia)
 
 # A sanitized library cannot be loaded into other programs.

@@ -1,7 +1,9 @@
 /* What of a host decides whether NVIDIA's NCCL gets the plugin. */
+#include "engine/nvidia/library.h"
 #include "engine/nvidia/network.h"
 #include "support/cmocka.h"
 
+#include <pwd.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -85,6 +87,46 @@ static void a_file_without_an_end_chooses_nothing(void **state)
     assert_false(found.is_asked || found.user_has_chosen);
 }
 
+static char *home_of_account;
+
+int __wrap_getpwuid_r(uid_t user, struct passwd *account, const char *texts, size_t bytes,
+                      struct passwd **found);
+
+int __wrap_getpwuid_r(uid_t user, struct passwd *account, const char *texts, size_t bytes,
+                      struct passwd **found)
+{
+    (void)texts;
+    (void)bytes;
+    *account = (struct passwd){.pw_uid = user, .pw_dir = home_of_account};
+    *found = home_of_account != NULL ? account : NULL;
+    return 0;
+}
+
+static bool reads_home(int version, const char *variable, char *account)
+{
+    plait_nccl.version = version;
+    setenv("HOME", variable, 1);
+    home_of_account = account;
+    return plait_nccl_look_around(folder).user_has_chosen;
+}
+
+static void home_is_where_that_release_of_nccl_has_it(void **state)
+{
+    (void)state;
+    write_file("NCCL_NET_PLUGIN=theirs\n");
+    char hidden[sizeof file];
+    snprintf(hidden, sizeof hidden, "%s/.nccl.conf", folder);
+    assert_int_equal(rename(file, hidden), 0);
+    unsetenv("NCCL_CONF_FILE");
+    assert_true(reads_home(22907, "/nonexistent", folder));
+    assert_false(reads_home(22907, folder, "/nonexistent"));
+    assert_false(reads_home(22907, folder, NULL));
+    assert_true(reads_home(23003, folder, "/nonexistent"));
+    assert_false(reads_home(23003, "/nonexistent", folder));
+    unlink(hidden);
+    setenv("NCCL_CONF_FILE", file, 1);
+}
+
 int main(void)
 {
     clearenv();
@@ -99,6 +141,7 @@ int main(void)
         cmocka_unit_test(only_lines_within_the_limit_count),
         cmocka_unit_test(the_end_of_a_long_line_is_no_line),
         cmocka_unit_test(a_file_without_an_end_chooses_nothing),
+        cmocka_unit_test(home_is_where_that_release_of_nccl_has_it),
     };
     int failed = cmocka_run_group_tests(tests, NULL, NULL);
     unlink(file);

@@ -10,6 +10,7 @@
 #define PLAIT_NCCL_OLDEST 22100
 #define PLAIT_NCCL_WITH_GROUPED_ABORT 22200
 #define PLAIT_NCCL_WITH_FP8 22400
+#define PLAIT_NCCL_WITH_HOME_VARIABLE 23000
 
 /* For "%d.%d.%d". */
 #define PLAIT_NCCL_VERSION_PARTS(code) (code) / 10000, (code) / 100 % 100, (code) % 100

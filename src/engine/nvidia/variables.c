@@ -1,14 +1,18 @@
 #include "engine/nvidia/variables.h"
 
 #include "base/portable.h"
+#include "engine/nvidia/library.h"
 
+#include <pwd.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 /* NCCL obeys a longer file too, so its start still counts here. */
 #define MOST_READ_BYTES (64 * PLAIT_KIB)
 #define LINE_BYTES 1024
+#define ACCOUNT_BYTES (16 * PLAIT_KIB)
 
 /* Keeps as much of the line as fits. False at the file's end, and for a line that does not end
  * within `*left_bytes`. */
@@ -53,16 +57,30 @@ static bool read_from_file(const char *path, const char *name, char value[PLAIT_
     return is_found;
 }
 
+/* Older releases ask the password database, whatever HOME says. */
+static bool read_from_home(const char *name, char value[PLAIT_NCCL_VALUE_BYTES])
+{
+    const char *home = getenv("HOME");
+    char texts[ACCOUNT_BYTES];
+    if (plait_nccl.version != 0 && plait_nccl.version < PLAIT_NCCL_WITH_HOME_VARIABLE) {
+        struct passwd account;
+        struct passwd *found = NULL;
+        getpwuid_r(getuid(), &account, texts, sizeof texts, &found);
+        home = found != NULL ? found->pw_dir : NULL;
+    }
+    char path[PATH_MAX];
+    return home != NULL && snprintf(path, sizeof path, "%s/.nccl.conf", home) < PATH_MAX &&
+           read_from_file(path, name, value);
+}
+
 const char *plait_nccl_read_variable(const char *name, char value[PLAIT_NCCL_VALUE_BYTES])
 {
     const char *given = getenv(name);
     const char *named_file = getenv("NCCL_CONF_FILE");
-    const char *home = getenv("HOME");
-    char usual_file[PATH_MAX];
-    snprintf(usual_file, sizeof usual_file, "%s/.nccl.conf", home != NULL ? home : "");
     snprintf(value, PLAIT_NCCL_VALUE_BYTES, "%s", given != NULL ? given : "");
     bool has_named_file = named_file != NULL && named_file[0] != '\0';
-    if (given == NULL && !read_from_file(has_named_file ? named_file : usual_file, name, value)) {
+    if (given == NULL &&
+        !(has_named_file ? read_from_file(named_file, name, value) : read_from_home(name, value))) {
         read_from_file("/etc/nccl.conf", name, value);
     }
     return value;
