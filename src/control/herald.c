@@ -119,7 +119,10 @@ static bool is_same(const incident *known, const plait_finding *finding, uint64_
     /* A rank that once left a communicator too early may be killed days later. */
     bool is_worse = finding->kind == PLAIT_VERDICT_DEAD && finding->excludes_hosts &&
                     !known->best.finding.excludes_hosts;
-    return known->best.id != 0 && !is_worse &&
+    /* A rank may freeze after the verdict on another, which is still frozen, has been given. */
+    bool has_spread = finding->kind == PLAIT_VERDICT_FROZEN && known->due_ns == 0 &&
+                      plait_finding_accuses_more(finding, &known->best.finding);
+    return known->best.id != 0 && !is_worse && !has_spread &&
            plait_findings_are_alike(&known->best.finding, finding) &&
            beginning_of(finding, now_ns) <= known->reached_ns + relapse_ns(finding->kind);
 }

@@ -155,3 +155,13 @@ bool plait_findings_are_alike(const plait_finding *a, const plait_finding *b)
         return share_a_suspect(a, b);
     }
 }
+
+bool plait_finding_accuses_more(const plait_finding *later, const plait_finding *earlier)
+{
+    for (int i = 0; i < later->suspect_count; i++) {
+        if (!is_suspect(earlier, &later->suspects[i])) {
+            return earlier->suspect_count < PLAIT_MOST_SUSPECTS;
+        }
+    }
+    return false;
+}

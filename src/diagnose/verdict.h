@@ -76,4 +76,7 @@ void plait_finding_describe(const plait_finding *finding, plait_text *text);
 /* Whether the two could be about one incident, had they been reached at the same time. */
 bool plait_findings_are_alike(const plait_finding *a, const plait_finding *b);
 
+/* Whether `later` has a suspect that `earlier` had room for and lacks. */
+bool plait_finding_accuses_more(const plait_finding *later, const plait_finding *earlier);
+
 #endif

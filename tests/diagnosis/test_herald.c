@@ -61,6 +61,29 @@ TEST(a_rank_that_once_left_a_communicator_can_still_be_killed)
     assert_int_equal(count_known(PLAIT_VERDICT_DEAD, 0), 2);
 }
 
+static void propose_two_frozen(void)
+{
+    plait_finding finding;
+    plait_finding_start(&finding, PLAIT_VERDICT_FROZEN, &(plait_who){1, 0, 1, ""});
+    plait_finding_add_suspect(&finding, &(plait_who){2, 1, 1, ""});
+    plait_herald_warn(&finding, PLAIT_VOICE_NONE, 0);
+}
+
+TEST(a_second_frozen_rank_is_news_once_the_verdict_on_the_first_is_out)
+{
+    plait_herald_reset();
+    assert_int_equal(plait_herald_open(), PLAIT_OK);
+    propose_frozen(0, 0);
+    propose_two_frozen();
+    assert_int_equal(count_known(PLAIT_VERDICT_FROZEN, 0), 1);
+    plait_herald_tend(plait_now_ns() + PLAIT_SECOND);
+    propose_two_frozen();
+    plait_herald_tend(plait_now_ns() + PLAIT_SECOND);
+    propose_two_frozen();
+    propose_frozen(0, 0);
+    assert_int_equal(count_known(PLAIT_VERDICT_FROZEN, 0), 2);
+}
+
 static void assert_ends_soon(uint64_t began_ns)
 {
     uint64_t due_ns = plait_herald_tend(began_ns);
@@ -93,6 +116,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_crowd_of_incidents_does_not_push_out_those_that_are_fresh),
         cmocka_unit_test(a_rank_that_once_left_a_communicator_can_still_be_killed),
+        cmocka_unit_test(a_second_frozen_rank_is_news_once_the_verdict_on_the_first_is_out),
         cmocka_unit_test(bidding_lasts_as_long_as_news_takes_unless_calls_end),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -161,6 +161,15 @@ class Slow(Stalls):
         carried = self.abort_with_a_rank_stopped(training, 2)
         self.assertNotEqual(carried and carried.rank, 0, training.transcript())
 
+    def test_a_second_rank_freezes_while_the_first_is_frozen(self):
+        training = self.train(fault="stop", victim=0)
+        self.expect(training, training.verdicts)
+        training.job.ranks[2].send_signal(signal.SIGSTOP)
+        self.expect(training, lambda: len(training.verdicts()) > 1)
+        time.sleep(8)
+        self.assertEqual([verdict.kind for verdict in training.verdicts()], ["frozen"] * 2)
+        self.assertIn("ranks 0,2 still exist", "".join(training.warnings()))
+
     def test_a_frozen_rank_does_not_use_up_the_descriptors_of_others(self):
         training = self.train([0, 0, 0], fault="stop", victim=0)
         self.expect(training, training.verdicts)
