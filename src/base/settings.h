@@ -27,7 +27,7 @@
     X(SIMD, (NULL), CHOICE, "auto|portable|avx2|avx512|neon", "auto", false, \
       "Instructions for reductions on the host; the result is the same") \
     X(STORES, (NULL), CHOICE, "auto|plain|streaming", "auto", false, \
-      "How to write shared memory; auto goes by the measured distance to the reader") \
+      "How to write shared memory; auto streams to distant readers, except on Intel") \
     X(PROGRESS_THREAD, ("TORCH_UCC_THREAD_ENABLE"), SWITCH, "", "1", false, \
       "Move host calls on in the background; without it they move only in waits and tests") \
     X(EXACT, (NULL), SWITCH, "", "0", true, \

@@ -31,6 +31,12 @@ VECTOR_INLINE void store_streaming(char *target, vector value)
                      : "w"(vget_low_u32(words)), "w"(vget_high_u32(words)));
 }
 
+/* Many of these cores notice a run of whole lines, and then write them without fetching any. */
+VECTOR_INLINE void claim_line(const char *line)
+{
+    (void)line;
+}
+
 VECTOR_INLINE void fence_streaming(void)
 {
     __asm__ volatile("dmb ishst" : : : "memory");

@@ -44,4 +44,7 @@ typedef struct plait_loops {
 /* The best loops that this CPU runs, or those asked for: PLAIT_ERR_SETTING if it lacks them. */
 plait_status plait_loops_select(plait_simd simd, const plait_loops **loops);
 
+/* Whether streaming stores reach a distant core sooner than plain ones on this processor. */
+bool plait_streaming_suits_far_readers(void);
+
 #endif

@@ -60,7 +60,20 @@ bool plait_string_copy_is_quicker(const plait_loops *loops)
            (processor.version >> 20 & 0xff) >= zen_5_extended_family;
 }
 
+/* A line may take as long across a Xeon as between the dies of an EPYC, but it stays in the cache
+ * that all cores share, which is still nearer than memory. */
+bool plait_streaming_suits_far_readers(void)
+{
+    __builtin_cpu_init();
+    return !__builtin_cpu_is("intel");
+}
+
 #else
+
+bool plait_streaming_suits_far_readers(void)
+{
+    return true;
+}
 
 bool plait_string_copy_is_quicker(const plait_loops *loops)
 {

@@ -32,6 +32,12 @@ static plait_channel channel_to(const plait_host_lane *lane, int peer)
     };
 }
 
+static plait_stores_choice choose_stores(plait_stores_choice wanted)
+{
+    bool is_moot = wanted == PLAIT_STORES_AUTO && !plait_streaming_suits_far_readers();
+    return is_moot ? PLAIT_STORES_PLAIN : wanted;
+}
+
 plait_status plait_host_lane_open(plait_host_lane *lane, const plait_team *team,
                                   plait_lane_number number, const plait_lane_methods *methods)
 {
@@ -52,7 +58,7 @@ plait_status plait_host_lane_open(plait_host_lane *lane, const plait_team *team,
     lane->atlas = team->atlas;
     lane->number = number;
     lane->alarm = plait_watch_alarm_of(team->watch, team->rank);
-    lane->stores = (plait_stores_choice)settings[PLAIT_SETTING_STORES];
+    lane->stores = choose_stores((plait_stores_choice)settings[PLAIT_SETTING_STORES]);
     lane->tuning =
         number < PLAIT_HOST_LANE_COUNT ? &team->tuning : &plait_untuned; /* The relay's. */
     lane->port = (plait_port *)((char *)plait_watch_own_room(team->watch) + port_offset(lane));

@@ -2,8 +2,7 @@
 
 #include "base/clock.h"
 
-/* On an EPYC a line comes from the same die in 20 to 60 ns, and from another in about 140. Across
- * the mesh of one Xeon it takes up to about 100 ns, and plain stores are still the faster. */
+/* On an EPYC a line comes from the same die in 20 to 60 ns, and from another in about 140. */
 #define FAR_NS 100
 #define MESSAGES_BETWEEN_SAMPLES 7
 

@@ -6,8 +6,9 @@
 
 #define LINE_VECTORS ((int)(PLAIT_LINE_BYTES / VECTOR_BYTES))
 
-VECTOR_INLINE void copy_line(plait_target target, const char *source, size_t offset)
+VECTOR_INLINE void copy_line(plait_target target, const char *source, size_t offset, size_t end)
 {
+    claim(target, offset + CLAIM_AHEAD_BYTES, PLAIT_LINE_BYTES, end);
     vector line[LINE_VECTORS];
 #pragma GCC unroll 4
     for (int i = 0; i < LINE_VECTORS; i++) {
@@ -29,6 +30,7 @@ VECTOR_INLINE void copy_short(char *target, const char *source, size_t bytes)
 VECTOR_INLINE size_t copy_head(plait_target target, const char *source, size_t bytes)
 {
     size_t head = plait_min(bytes_to_next_line(target.start), bytes);
+    claim_first(target, head, bytes);
     copy_short(target.start, source, head);
     return head;
 }
@@ -37,7 +39,7 @@ VECTOR_INLINE size_t copy_head(plait_target target, const char *source, size_t b
 VECTOR_INLINE void copy_rest(plait_target target, const char *source, size_t done, size_t bytes)
 {
     for (; bytes - done >= PLAIT_LINE_BYTES; done += PLAIT_LINE_BYTES) {
-        copy_line(target, source, done);
+        copy_line(target, source, done, bytes);
     }
     copy_short((char *)target.start + done, source + done, bytes - done);
 }
@@ -58,8 +60,8 @@ VECTOR_SHARED void copy_to_two(plait_target first, plait_target second, const ch
     size_t common_bytes = bytes - plait_max(first_head, second_head);
     size_t done = 0;
     for (; common_bytes - done >= PLAIT_LINE_BYTES; done += PLAIT_LINE_BYTES) {
-        copy_line(first, source, first_head + done);
-        copy_line(second, source, second_head + done);
+        copy_line(first, source, first_head + done, bytes);
+        copy_line(second, source, second_head + done, bytes);
     }
     copy_rest(first, source, first_head + done, bytes);
     copy_rest(second, source, second_head + done, bytes);

@@ -142,7 +142,8 @@ VECTOR_INLINE void add_source(totals *running, const plait_reduction *reduction,
 VECTOR_INLINE void reduce_span(plait_reduction reduction, plait_type type, plait_op op, span blocks)
 {
     int in_flight = vectors_in_flight(type);
-    for (size_t done = 0; done < blocks.bytes; done += (size_t)in_flight * VECTOR_BYTES) {
+    size_t turn_bytes = (size_t)in_flight * VECTOR_BYTES;
+    for (size_t done = 0; done < blocks.bytes; done += turn_bytes) {
         totals running[BLOCK_VECTORS];
         add_source(running, &reduction, type, op, 0, blocks.offset + done, true);
         for (int source = 1; source < reduction.source_count; source++) {
@@ -153,8 +154,10 @@ VECTOR_INLINE void reduce_span(plait_reduction reduction, plait_type type, plait
         for (int i = 0; i < in_flight; i++) {
             results[i] = totals_finish(&running[i], type, op, plait_reduction_divisor(&reduction));
         }
+        claim(blocks.first, done + CLAIM_AHEAD_BYTES, turn_bytes, blocks.bytes);
         store_vectors(blocks.first, done, results, in_flight);
         if (blocks.second.start) {
+            claim(blocks.second, done + CLAIM_AHEAD_BYTES, turn_bytes, blocks.bytes);
             store_vectors(blocks.second, done, results, in_flight);
         }
     }

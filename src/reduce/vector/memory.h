@@ -41,6 +41,28 @@ VECTOR_INLINE void store_vectors(plait_target target, size_t offset, const vecto
     }
 }
 
+/* A plain store waits for its line to come from whoever read it last, and stores leave a core in
+ * order. So the loops ask for their targets' lines this far ahead, and many travel at once. */
+#define CLAIM_AHEAD_BYTES PLAIT_KIB
+
+/* Asks for `bytes` from `offset` on, unless they lie past the target's `end`. */
+VECTOR_INLINE void claim(plait_target target, size_t offset, size_t bytes, size_t end)
+{
+    if (target.streaming || offset + bytes > end) {
+        return;
+    }
+#pragma GCC unroll 4
+    for (size_t at = 0; at < bytes; at += PLAIT_LINE_BYTES) {
+        claim_line((char *)target.start + offset + at);
+    }
+}
+
+/* The lines that a loop from `offset` to `end` writes before it has asked for any. */
+VECTOR_INLINE void claim_first(plait_target target, size_t offset, size_t end)
+{
+    claim(target, offset, plait_min(end - offset, CLAIM_AHEAD_BYTES), end);
+}
+
 VECTOR_INLINE vector load_words(const char *source, size_t bytes, size_t word_bytes)
 {
     uint64_t front = 0;

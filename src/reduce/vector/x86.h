@@ -2,6 +2,7 @@
 #ifndef PLAIT_REDUCE_VECTOR_X86_H
 #define PLAIT_REDUCE_VECTOR_X86_H
 
+#include "base/sync.h"
 #include "reduce/vector/vocabulary.h"
 
 #include <immintrin.h>
@@ -15,6 +16,11 @@ VECTOR_INLINE __m256i load_ends_of_32(const char *source, size_t bytes)
 VECTOR_INLINE void store_ends_of_32(char *target, size_t bytes, __m256i value)
 {
     _mm256_storeu2_m128i((__m128i_u *)(target + bytes - 16), (__m128i_u *)target, value);
+}
+
+VECTOR_INLINE void claim_line(const char *line)
+{
+    plait_prefetch_for_write(line);
 }
 
 VECTOR_INLINE void fence_streaming(void)
