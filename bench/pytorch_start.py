@@ -82,7 +82,7 @@ def main() -> None:
     torch.set_num_threads(1)
     importlib.import_module("torch.testing._internal.distributed.fake_pg")
     # Plait imports these with its first group.
-    for module in ("_C", "_ddp_log", "_lookout", "_shrinking"):
+    for module in ("_C", "_ddp_log", "_lookout", "_shrinking", "_workers"):
         importlib.import_module(f"plait.{module}")
 
     seconds: dict[str, list[float]] = {backend: [] for backend in BACKENDS}

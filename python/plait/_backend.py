@@ -36,9 +36,8 @@ def _is_on(variable: str, default: bool) -> bool:
 def load() -> None:
     """What a process needs for its first group, and can do alone."""
     _binding.check()
-    from plait import _ddp_log, _lookout, _shrinking, _workers
+    from plait import _ddp_log, _shrinking, _workers
 
-    _lookout.start()
     _workers.leave_in_order(os.getpid())
     _ddp_log.name_backends()
     _shrinking.mend_shrunk_groups()
@@ -54,7 +53,7 @@ def _make(
     options: object = None,
 ) -> _C.Backend:
     load()
-    from plait import _C
+    from plait import _C, _lookout
 
     is_ucc = name == "ucc"
     is_high_priority = bool(getattr(options, "is_high_priority_stream", False)) or (
@@ -62,10 +61,14 @@ def _make(
     )
     blocks_host = is_ucc and _is_on("TORCH_UCC_BLOCKING_WAIT", default=True)
     if isinstance(options, _C.Member):
-        return options.make_backend(store)
-    return _C.make_backend(
-        store, rank, size, timeout, group_name, name, blocks_host, is_high_priority
-    )
+        backend = options.make_backend(store)
+    else:
+        backend = _C.make_backend(
+            store, rank, size, timeout, group_name, name, blocks_host, is_high_priority
+        )
+    # Only now: while a process has one thread, set-up makes room for descriptors without a wait.
+    _lookout.start()
+    return backend
 
 
 def _create(name: str, group: Any, options: object) -> _C.Backend:

@@ -244,11 +244,10 @@ static uint64_t drive(plait_errand *errand, bool is_known)
         return 0;
     }
     bool networked = is_networked(errand);
-    /* Beside a look at the sockets a yield costs little, and the kernel's own work needs cores. */
-    bool yields_at_once = networked || errand->lanes[0]->crowded;
-    plait_patience patience = plait_patience_start(yields_at_once);
+    const plait_patience fresh = plait_patience_start(errand->lanes[0]->crowded, networked);
+    plait_patience patience = fresh;
     uint64_t since_ticks = 0;
-    unsigned unrecorded_turns = yields_at_once ? 0 : MOST_UNRECORDED_TURNS;
+    unsigned unrecorded_turns = fresh.spins == 0 ? 0 : MOST_UNRECORDED_TURNS;
     arrive(errand);
     for (;;) {
         if (networked) {
@@ -268,7 +267,7 @@ static uint64_t drive(plait_errand *errand, bool is_known)
             moved = true;
         }
         if (moved) {
-            patience = plait_patience_start(yields_at_once);
+            patience = fresh;
         }
     }
     depart(errand);

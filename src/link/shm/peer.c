@@ -10,6 +10,7 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 
 #define BUCKETS 64
 
@@ -73,9 +74,16 @@ static void *grow_descriptor_table(void *highest)
     return NULL;
 }
 
-/* Each peer takes a descriptor, and a process with threads sleeps for 10 ms or so whenever its
- * table of those grows. So a thread does that while the ranks meet. If it cannot, only time is
- * lost. */
+/* The folder has two links of its own, and one for each thread. */
+static bool is_only_thread(void)
+{
+    struct stat folder;
+    return stat("/proc/self/task", &folder) == 0 && folder.st_nlink == 3;
+}
+
+/* Each peer takes a descriptor, and a process with threads sleeps for 20 ms or so whenever its
+ * table of those grows. So the table grows before Plait starts any, or else in a thread while the
+ * ranks meet. If it cannot, only time is lost. */
 void plait_peers_expect(int ranks)
 {
     ranks = (int)plait_min((size_t)ranks, PLAIT_MAX_ISLAND_RANKS);
@@ -84,9 +92,14 @@ void plait_peers_expect(int ranks)
     peers.expected = is_news ? ranks : peers.expected;
     pthread_mutex_unlock(&peers.mutex);
     int lowest_free = is_news ? plait_socket_open(SOCK_DGRAM) : -1;
-    if (lowest_free >= 0) {
-        plait_socket_close(lowest_free);
-        intptr_t highest = lowest_free + ranks + SPARE_DESCRIPTORS;
+    if (lowest_free < 0) {
+        return;
+    }
+    plait_socket_close(lowest_free);
+    intptr_t highest = lowest_free + ranks + SPARE_DESCRIPTORS;
+    if (is_only_thread()) {
+        grow_descriptor_table((void *)highest);
+    } else {
         (void)plait_thread_start("plait-room", grow_descriptor_table, (void *)highest);
     }
 }
