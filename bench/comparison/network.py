@@ -22,7 +22,7 @@ FIRST_PATH = " on the first path alone"
 # A peer that uses a long path takes most of a minute for a launch at 64 MiB.
 PEERS_LARGEST_WITH_DELAY = MIB
 
-SHARE = Bound(PLAIT, "Share of the summed rates", "%", least=90)
+SHARE = Bound(PLAIT, "Share of the summed rates", "%", least=95)
 STALL = Bound(PLAIT, "Stall when the path is cut", "s", most=1)
 RETURN = Bound(PLAIT, "From its return to 90% of the summed rates", "s", most=5)
 START = Bound(PLAIT, "From launch to the first barrier", "s", most=2)

@@ -15,7 +15,7 @@ OTHER_COLLECTIVES = (
 OWN_BUFFERS_GOAL = 2.0
 SAME_BLOCKS_GOAL = 1.0
 BARE_KERNEL_GOAL = 0.9
-OPEN_MPI_TCP_GOAL = 1.0
+OPEN_MPI_TCP_GOAL = 1.2
 GLOO_GOAL = 2.0
 
 
@@ -172,7 +172,7 @@ def _wide(ranks: int, limit_s: float) -> SpeedSuite:
         limit_s,
         cores=ranks,
         sizes=Sizes(8, 128 * MIB, 8),
-        goal=1.3,
+        goal=2.0,
         iterations=1,
         duration_ms=4,
     )
@@ -186,7 +186,7 @@ def _under_mps(ranks: int, limit_s: float) -> SpeedSuite:
         ranks,
         limit_s,
         sizes=Sizes(KIB, 256 * MIB, 4),
-        goal=1.5,
+        goal=2.0,
         iterations=4,
         duration_ms=4,
     )
@@ -199,6 +199,7 @@ def _other_gpu_collectives() -> SpeedSuite:
         title="Other GPU collectives, 2 ranks sharing one GPU under MPS",
         collectives="reduce,broadcast,allgather,reduce_scatter,alltoall,gather,scatter,sendrecv",
         sizes=Sizes(KIB, 256 * MIB, 8),
+        goal=1.5,
         duration_ms=2,
         field=Field.PLAIN,
     )
@@ -238,8 +239,8 @@ SUITES: list[Suite] = [
         cores=2,
         limit_s=175,
         sizes=Sizes(8, 128 * MIB, 2),
-        goal=1.5,
-        floor=0.9,
+        goal=2.0,
+        floor=1.2,
         iterations=1,
         duration_ms=4,
     ),
@@ -255,8 +256,8 @@ SUITES: list[Suite] = [
         iterations=1,
         duration_ms=10,
     ),
-    _wide(8, limit_s=60),
-    _wide(16, limit_s=100),
+    _wide(8, limit_s=90),
+    _wide(16, limit_s=120),
     SpeedSuite(
         "host-others",
         "Other host collectives, 2 ranks",
@@ -266,7 +267,7 @@ SUITES: list[Suite] = [
         limit_s=125,
         collectives=OTHER_COLLECTIVES,
         sizes=Sizes(8, 16 * MIB, 8),
-        goal=1.0,
+        goal=1.3,
         iterations=1,
         duration_ms=2,
     ),
