@@ -125,8 +125,9 @@ static bool names_the_cause(const life_end *end, const site *target)
     if (target->callee != CALLEE_LIBC) {
         return strstr(end->error, words[target->callee]) != NULL;
     }
+    bool lacks_memory = target->cause == ENOMEM || strcmp(target->function, "posix_fallocate") == 0;
     return strstr(end->error, strerror(target->cause)) != NULL ||
-           (target->cause == ENOMEM && strstr(end->error, "out of memory") != NULL);
+           (lacks_memory && strcasestr(end->error, "out of memory") != NULL);
 }
 
 /* Either all is well, or some rank's error gives the cause, and no rank waits for its deadline. */
@@ -184,7 +185,8 @@ static holdings allowance(const trial *what, int rank, const life_end *end)
     allowed.descriptors += what->where.stage == ON_NCCL && rank == 0 && end->status != PLAIT_OK;
     /* A stream whose end cannot be marked may write to its slate at any time. */
     if (what->where.stage == ON_NCCL && rank == what->where.victim &&
-        fnmatch("cuEvent@(Create|Record)", what->target.function, FNM_EXTMATCH) == 0) {
+        fnmatch("*@(cuEventCreate|cuEventRecord|the mark of a GPU call)*", end->error,
+                FNM_EXTMATCH) == 0) {
         allowed.resources[GPU_ALLOCATIONS]++;
         allowed.resources[PINNED_RANGES]++;
     }

@@ -216,7 +216,7 @@ plait_adapter *plait_adapter_open(const plait_rdma_port *port, const plait_setti
 {
     plait_adapter *adapter = calloc(1, sizeof *adapter);
     if (adapter == NULL) {
-        plait_text_add(plait_remark(remarks), "there is no memory to open %s", port->name);
+        plait_text_add(plait_remark(remarks), "%s cannot be opened (out of memory)", port->name);
         return NULL;
     }
     adapter->port = *port;

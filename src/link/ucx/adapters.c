@@ -65,7 +65,7 @@ static void open_ports(const plait_settings *settings, const plait_rdma_ports *p
         return;
     }
     if (plait_joins_bell() < 0) {
-        plait_text_add(plait_remark(remarks), "there is no descriptor left");
+        plait_text_add(plait_remark(remarks), "no event descriptor can be made (%m)");
         return;
     }
     plait_ucx_hush(true);
