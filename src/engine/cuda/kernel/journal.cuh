@@ -1,7 +1,7 @@
-/* Writing calls down; see ../journal.h. Strand 0 notes that a call starts or waits. It also notes
- * the end of a sprint, and otherwise the launch's last block does. Where it can be, the work is
- * left to two threads, the *scribe* and the *filer*, whose warps are idle while the leader waits
- * for memory. */
+/* Writing calls down; see ../journal.h. Strand 0 notes that a call starts or waits. Its block
+ * also notes the end of the usual sprint, and of a call that another follows in the launch.
+ * Otherwise the launch's last block does. Where it can be, the work is left to two threads, the
+ * *scribe* and the *filer*, whose warps are idle while the leader waits for memory. */
 #pragma once
 
 #include "engine/cuda/kernel/block.cuh"
@@ -198,15 +198,21 @@ DEVICE void note_end(const plait_cuda_lane_orders &lane, uint64_t started_ns, ui
     add_relaxed(busy_word(lane), plait_cuda_span_ns(started_ns, now));
 }
 
+/* For a block that may not have seen the call start. */
+DEVICE void end_latest(const plait_cuda_lane_orders &lane)
+{
+    uint64_t started_ns = load_relaxed(&latest_of(lane).started_ns);
+    uint64_t told_ns = load_relaxed(&journal_of(lane).told_ns[lane.index]);
+    if (load_relaxed(&latest_of(lane).ended_ns) == 0) {
+        note_end(lane, started_ns, told_ns);
+    }
+}
+
 /* ---- For the general code, which has its lane and its task in `block` ---- */
 
 DEVICE_APART void note_task_end()
 {
-    uint64_t started_ns = load_relaxed(&latest_of(block.lane).started_ns);
-    uint64_t told_ns = load_relaxed(&journal_of(block.lane).told_ns[block.lane.index]);
-    if (load_relaxed(&latest_of(block.lane).ended_ns) == 0) {
-        note_end(block.lane, started_ns, told_ns);
-    }
+    end_latest(block.lane);
 }
 
 /* Within a launch, a call counts as ended once strand 0 goes on to the next. The record stops at a

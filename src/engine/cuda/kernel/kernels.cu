@@ -192,9 +192,8 @@ DEVICE_APART void run_orders(const char *orders, baton from, uint32_t all)
                      leaders(is_leader() ? load_acquire(&own_board()->runs_phases) : 0) == 0;
         uint32_t departure = skips ? DEPARTED : run_tasks(orders, from, false);
         /* Were the last block to be one that sprints, it would leave the end to this one. */
-        bool is_first = block_index() == block.lane.first_block;
-        if (head->sprints != PLAIT_CUDA_NO_SPRINT && is_first && departure == DEPARTED &&
-            is_leader()) {
+        if (head->sprints == PLAIT_CUDA_USUAL_SPRINT && block_index() == 0 &&
+            departure == DEPARTED && is_leader()) {
             note_task_end();
         }
         all = leaders(is_leader() ? depart(block.lane, departure) : 0);
@@ -219,12 +218,15 @@ DEVICE_APART void run_orders(const char *orders, baton from, uint32_t all)
 
 /* Returns what is left for run_orders(): 0, or the departures if other blocks have left work or
  * met a failure. */
-DEVICE uint32_t end_sprint(const plait_cuda_lane_orders &lane)
+DEVICE uint32_t end_sprint(const plait_cuda_lane_orders &lane, bool is_usual)
 {
     sync_block();
     if (is_leader()) {
         uint32_t all = depart(lane, DEPARTED);
         if (all == lane.blocks) {
+            if (!is_usual) {
+                end_latest(lane);
+            }
             end_launch(lane, lane.tells_host);
         }
         block.decision = all >= LEFT_WORK ? all : 0;
@@ -245,8 +247,8 @@ DEVICE baton sprint_tasks(const char *orders, const plait_cuda_lane_orders &lane
         NOT_UNROLLED
         for (unsigned strand = own; strand < tasks[task].strands; strand += lane.blocks) {
             bool is_last = strand + lane.blocks >= tasks[task].strands;
-            bool ends_call = is_last && own == 0;
             bool ends_launch = is_last && task + 1 == lane.task_count;
+            bool ends_call = is_last && own == 0 && !ends_launch;
             sprint_end end = sprint(leg{orders, lane, tasks[task], routes[task], strand, false,
                                         ends_call, ends_launch});
             if (end != sprint_end::DONE) {
@@ -259,9 +261,10 @@ DEVICE baton sprint_tasks(const char *orders, const plait_cuda_lane_orders &lane
 }
 
 /* Departs if the sprints are done, and leaves whatever remains to the general code. */
-DEVICE void follow_sprints(const char *orders, const plait_cuda_lane_orders &lane, baton from)
+DEVICE void follow_sprints(const char *orders, const plait_cuda_lane_orders &lane, baton from,
+                           bool is_usual)
 {
-    uint32_t all = from.end == sprint_end::DONE ? end_sprint(lane) : 0;
+    uint32_t all = from.end == sprint_end::DONE ? end_sprint(lane, is_usual) : 0;
     if (from.end != sprint_end::DONE || all != 0) {
         run_orders(orders, from, all);
     }
@@ -271,7 +274,7 @@ DEVICE void run_any(const char *orders)
 {
     if (reinterpret_cast<const plait_cuda_orders *>(orders)->sprints == PLAIT_CUDA_ALL_SPRINT) {
         const plait_cuda_lane_orders &lane = lane_in(orders);
-        follow_sprints(orders, lane, sprint_tasks(orders, lane));
+        follow_sprints(orders, lane, sprint_tasks(orders, lane), false);
     } else {
         run_orders(orders, NO_BATON, 0);
     }
@@ -287,7 +290,7 @@ void plait_usual_orders(KERNEL_ARGUMENT orders_of<sizeof(plait_cuda_one_call)> o
     const auto &call = *reinterpret_cast<const plait_cuda_one_call *>(orders.bytes);
     unsigned strand = block_index();
     leg only = {orders.bytes, call.lane, call.task, call.route, strand, true, strand == 0, true};
-    follow_sprints(orders.bytes, call.lane, baton{position_of(0, strand), sprint(only)});
+    follow_sprints(orders.bytes, call.lane, baton{position_of(0, strand), sprint(only)}, true);
 }
 
 KERNEL(PLAIT_CUDA_THREADS, PLAIT_CUDA_BLOCKS_PER_MULTIPROCESSOR)

@@ -26,7 +26,7 @@ struct leg {
     const plait_cuda_route &route;
     unsigned strand;
     bool is_usual;    /* As plait_cuda_one_call says. */
-    bool ends_call;   /* It is the last that strand 0's block has in this call. */
+    bool ends_call;   /* Its end is noted as the call's; see journal.cuh. */
     bool ends_launch; /* It is this block's last. */
 };
 
@@ -199,6 +199,16 @@ DEVICE plait_cuda_hello usual_hello(int member, const leg &call)
     return hello;
 }
 
+DEVICE bool details_match(uint64_t theirs, const leg &call)
+{
+    uint64_t own = call.task.signature.counts_hash;
+    if (!is_transfer(call)) {
+        return theirs == own;
+    }
+    return call.lane.member == PLAIT_CUDA_SENDER ? tags_match(own, theirs)
+                                                 : tags_match(theirs, own);
+}
+
 /* Whether the peer makes the same call on the expected terms. */
 DEVICE bool is_alike(const plait_cuda_hello &theirs, const leg &call)
 {
@@ -208,7 +218,7 @@ DEVICE bool is_alike(const plait_cuda_hello &theirs, const leg &call)
     bool offer_fits = theirs.cell_bytes == call.route.cell_bytes && theirs.pooled == pooled &&
                       (may_be_ragged || (theirs.where[0] | theirs.where[1]) % PACK_BYTES == 0);
     return theirs.kind == claimed_kind(call) && theirs.count == own.count &&
-           theirs.detail == own.counts_hash &&
+           details_match(theirs.detail, call) &&
            (offer_fits || theirs.cell_bytes == PLAIT_CUDA_EITHER);
 }
 
@@ -438,7 +448,7 @@ DEVICE sprint_end sprint(const leg &call)
     if (is_leader()) {
         leave_strand(now, done, call);
     }
-    /* The blocks run side by side, and none has more to move than the first. */
+    /* No strand has more to move than the first. */
     if (PLAIT_UNLIKELY(done && is_scribe() && call.ends_call)) {
         note_end(call.lane, block.jotted.started_ns, block.jotted.told_ns);
     }
