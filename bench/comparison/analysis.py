@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from dataclasses import dataclass
-from statistics import geometric_mean, median
+from statistics import geometric_mean, median, quantiles
 
 from comparison.results import Bound, Goal, Record, Sample
 
@@ -27,6 +27,7 @@ class Row:
     times_us: dict[str, float]  # The median of each series.
     launches: int  # Of the series that has the fewest.
     ratio: float  # The fastest peer's time over ours.
+    spread: tuple[float, float]  # The same at the slower and the quicker quartile of ours.
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,11 @@ class Outcome:
     @property
     def mean(self) -> float:
         return geometric_mean(row.ratio for row in self.rows)
+
+    @property
+    def spread(self) -> tuple[float, float]:
+        slower, quicker = zip(*(row.spread for row in self.rows), strict=True)
+        return geometric_mean(slower), geometric_mean(quicker)
 
     @property
     def worst(self) -> Row:
@@ -70,10 +76,15 @@ def _times_by_cell(record: Record) -> dict[tuple[str, str, int, str], list[float
     return cells
 
 
+def _quartiles(values: list[float]) -> list[float]:
+    return quantiles(values, method="inclusive") if len(values) > 1 else values * 3
+
+
 def _row(goal: Goal, size: int, times: dict[str, list[float]]) -> Row:
     medians = {series: median(values) for series, values in times.items()}
     fastest_peer = min(time for series, time in medians.items() if series != goal.ours)
-    return Row(size, medians, min(map(len, times.values())), fastest_peer / medians[goal.ours])
+    quicker, usual, slower = (fastest_peer / time for time in _quartiles(times[goal.ours]))
+    return Row(size, medians, min(map(len, times.values())), usual, (slower, quicker))
 
 
 def _outcomes_of_goal(record: Record, goal: Goal) -> list[Outcome]:

@@ -54,12 +54,13 @@ def _target(goal: Goal) -> str:
 
 
 def _summary(record: Record, outcomes: list[Outcome]) -> str:
-    rows = [["Case", "Speed-up", "Worst size", "Sizes", "Launches", "Target", "Verdict"]]
+    rows = [["Case", "Speed-up", "Spread", "Worst size", "Sizes", "Launches", "Target", "Verdict"]]
     for outcome in outcomes:
         rows.append(
             [
                 case_name(outcome),
                 _ratio(outcome.mean),
+                " to ".join(map(_ratio, outcome.spread)),
                 f"{_ratio(outcome.worst.ratio)} at {describe_bytes(outcome.worst.bytes)}",
                 f"{len(outcome.rows)} of {len(outcome.rows) + outcome.sizes_left_out}",
                 str(outcome.fewest_launches),

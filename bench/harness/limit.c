@@ -16,7 +16,14 @@ static unsigned char *buffers;
 static size_t stride;
 
 static const plait_loops *loops;
-static bool streams;
+
+/* The quickest counts. The first owes nothing to Plait's code. */
+static enum way {
+    BY_MEMCPY,
+    BY_PLAIN_STORES,
+    BY_STREAMING_STORES,
+    WAY_COUNT
+} way;
 
 static bench_options bare_options;
 static bench_case bare;
@@ -31,14 +38,20 @@ static const unsigned char *input_of(int source, size_t position)
  * read, which does no harm: nobody looks at the result. */
 static void copy(plait_target to, const unsigned char *from, size_t count)
 {
-    if (count > 0 && to.start != from) {
-        loops->copy(to, (plait_target){0}, from, count * bare.input.element_bytes);
+    size_t bytes = count * bare.input.element_bytes;
+    if (bytes == 0 || to.start == from) {
+        return;
+    }
+    if (way == BY_MEMCPY) {
+        memcpy(to.start, from, bytes);
+    } else {
+        loops->copy(to, (plait_target){0}, from, bytes);
     }
 }
 
 static void copy_from(int source, size_t source_position, size_t position, size_t count)
 {
-    plait_target result = {bench_case_result(&bare, position), streams};
+    plait_target result = {bench_case_result(&bare, position), way == BY_STREAMING_STORES};
     copy(result, input_of(source, source_position), count);
 }
 
@@ -136,12 +149,12 @@ plait_status bench_limit_measure(const bench_case *like, size_t bytes, double *l
     bare.shape.root = like->shape.root;
     bare.shape.in_place = like->shape.in_place;
     bench_case_set_data(&bare, like->data.type, like->data.op);
-    bench_sample plain = {0};
-    bench_sample streaming = {0};
-    streams = false;
-    PLAIT_TRY(bench_case_sample(&bare, bytes, &plain));
-    streams = true;
-    PLAIT_TRY(bench_case_sample(&bare, bytes, &streaming));
-    *limit_us = plain.time_us < streaming.time_us ? plain.time_us : streaming.time_us;
+    for (way = BY_MEMCPY; way < WAY_COUNT; way++) {
+        bench_sample sample = {0};
+        PLAIT_TRY(bench_case_sample(&bare, bytes, &sample));
+        if (way == BY_MEMCPY || sample.time_us < *limit_us) {
+            *limit_us = sample.time_us;
+        }
+    }
     return PLAIT_OK;
 }

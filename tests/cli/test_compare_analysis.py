@@ -47,6 +47,13 @@ class Ratios(unittest.TestCase):
         add_launches(record, {8: (0.01, 500, 500)}, launches=4)
         self.assertAlmostEqual(analysis.outcomes(record)[0].mean, 2)
 
+    def test_the_spread_is_that_of_our_quartiles(self):
+        record = record_with({8: (0.01, 8, 9)}, launches=1)
+        for us in (1, 2, 4, 500):
+            add_launches(record, {8: (us, 8, 9)}, launches=1)
+        (outcome,) = analysis.outcomes(record)
+        self.assertEqual([round(ratio, 6) for ratio in outcome.spread], [2, 8])
+
     def test_placements_are_kept_apart(self):
         record = record_with({8: (1, 2, 2)}, trips=NEAR)
         add_launches(record, {8: (10, 12, 12)}, 9, FAR)
