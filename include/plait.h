@@ -238,7 +238,8 @@ PLAIT_API plait_status plait_comm_destroy(plait_comm *comm);
 
 /* Ends the calls of all ranks, so that they can recover: fails the communicator unless it has
  * failed, releases this rank's streams, and waits until its calls have let go of their buffers.
- * Safe from any thread while others are inside calls; waits for no peer. */
+ * Safe from any thread while others are inside calls. It waits for no peer, but on NVIDIA's NCCL up
+ * to 10 s for that library's abort. */
 PLAIT_API plait_status plait_comm_revoke(plait_comm *comm);
 
 /* Replaces `*flags` by the bitwise AND of those of all ranks that remain, and maybe of some that do
@@ -254,7 +255,8 @@ PLAIT_API plait_status plait_comm_shrink(plait_comm *parent, const int *excluded
 /* Makes a communicator of `size` ranks: all those of `parent`, which give the `rank` that they have
  * there, and newcomers, which give a null `parent` and the ranks after those. The newcomers and at
  * least one other rank give a fresh `id` from plait_get_unique_id(); the rest may give null. If a
- * newcomer fails to join, `parent` stays usable. A null `config` inherits the parent's. */
+ * newcomer fails to join, `parent` stays usable; one that has failed is revoked. A null `config`
+ * inherits the parent's. */
 PLAIT_API plait_status plait_comm_grow(plait_comm *parent, const plait_unique_id *id, int rank,
                                        int size, plait_comm **comm, const plait_config *config);
 

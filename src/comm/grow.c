@@ -36,6 +36,7 @@ static plait_status build(plait_recovery *self, int size, plait_comm **child)
 {
     plait_seat seat = {.rank = self->parent->team.rank, .size = size};
     PLAIT_TRY(plait_recovery_venue(self, &seat.venue));
+    plait_recovery_revoke_if_failed(self);
     return plait_recovery_build(self, seat, plait_recovery_parent_is_job(self), child);
 }
 

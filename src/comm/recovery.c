@@ -61,6 +61,15 @@ plait_status plait_recovery_end(plait_recovery *self, plait_status status, bool 
     return status;
 }
 
+bool plait_recovery_revoke_if_failed(const plait_recovery *self)
+{
+    bool has_failed = plait_watch_status(self->parent->team.watch) != PLAIT_OK;
+    if (has_failed) {
+        plait_comm_revoke(self->parent);
+    }
+    return has_failed;
+}
+
 plait_status plait_recovery_attend(plait_recovery *self)
 {
     PLAIT_TRY(plait_council_attend(self->parent->team.watch, &self->last, &self->candidates));

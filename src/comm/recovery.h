@@ -37,6 +37,10 @@ plait_status plait_recovery_attend(plait_recovery *self);
 plait_status plait_recovery_decide(plait_recovery *self, uint64_t vetoes,
                                    const plait_unique_id *id);
 
+/* Calls that have failed hold their streams, behind which set-up could wait. Returns whether the
+ * parent has failed. */
+bool plait_recovery_revoke_if_failed(const plait_recovery *self);
+
 /* Whether all ranks were in the same call at the last decision. */
 bool plait_recovery_is_of_one_mind(const plait_recovery *self);
 

@@ -60,16 +60,6 @@ static plait_status build(shrink *self)
     return plait_recovery_build(recovery, seat, replaces_job, &self->child);
 }
 
-/* Calls that have failed hold their streams, behind which set-up could wait. */
-static bool revoke_if_failed(plait_comm *parent)
-{
-    bool has_failed = plait_watch_status(parent->team.watch) != PLAIT_OK;
-    if (has_failed) {
-        plait_comm_revoke(parent);
-    }
-    return has_failed;
-}
-
 /* The lowest rank brings an id to each agreement, for the attempt that may follow. */
 static plait_status decide(shrink *self)
 {
@@ -84,10 +74,10 @@ static plait_status decide(shrink *self)
         has_id = false;
     }
     uint64_t vetoes = self->child == NULL ? PLAIT_VETO_UNREADY : 0;
-    vetoes |= revoke_if_failed(parent) ? PLAIT_VETO_HAS_FAILED : 0;
+    vetoes |= plait_recovery_revoke_if_failed(recovery) ? PLAIT_VETO_HAS_FAILED : 0;
     PLAIT_TRY(plait_recovery_decide(recovery, vetoes, has_id ? &id : NULL));
     self->is_parent_spent |= (recovery->last.offer.vetoes & PLAIT_VETO_HAS_FAILED) != 0;
-    revoke_if_failed(parent);
+    plait_recovery_revoke_if_failed(recovery);
     return PLAIT_OK;
 }
 
@@ -148,7 +138,7 @@ static plait_status give_up(shrink *self, plait_status status)
     plait_error cause;
     plait_error_keep(&cause, status);
     drop_child(self, status);
-    revoke_if_failed(self->recovery.parent);
+    plait_recovery_revoke_if_failed(&self->recovery);
     return plait_error_raise(&cause);
 }
 

@@ -4,6 +4,7 @@
 #include "control/contacts.h"
 #include "control/courier.h"
 #include "control/failure.h"
+#include "control/herald.h"
 #include "control/registry.h"
 #include "control/rift.h"
 #include "control/thread.h"
@@ -129,6 +130,31 @@ static bool is_wait_over(const plait_council *council)
            plait_agreement_is_out(agreement) || plait_agreement_is_hopeless(agreement);
 }
 
+/* Newcomers are in no roll call, so it takes a verdict to tell that one has fallen silent. One
+ * from before the ward may be about a rank that has woken since, and is now coming back. */
+static bool has_silent_rank(const plait_watch *ward, uint64_t now_ns)
+{
+    plait_finding warning;
+    if (!atomic_load(&ward->attached) || !plait_herald_find_warning(now_ns, &warning)) {
+        return false;
+    }
+    bool is_silence =
+        warning.kind == PLAIT_VERDICT_FROZEN || warning.kind == PLAIT_VERDICT_UNREACHABLE;
+    bool is_new = ward->opened_ns + warning.lasted_ns < now_ns + PLAIT_SECOND;
+    return is_silence && is_new &&
+           plait_book_count_ranks(ward->book, warning.suspects[0].process_id) > 0;
+}
+
+static bool must_fail_ward(const plait_watch *watch, uint64_t now_ns)
+{
+    const plait_watch *ward = watch->council->ward;
+    if (ward == NULL || !plait_watch_is_live(ward)) {
+        return false;
+    }
+    return is_upset(&watch->council->agreement) ||
+           (ward->size > watch->size && has_silent_rank(ward, now_ns));
+}
+
 static void fail_ward(plait_watch *ward)
 {
     plait_failure failure = {.status = PLAIT_ERR_DEAD,
@@ -147,7 +173,7 @@ static uint64_t tend(plait_watch *watch, uint64_t now_ns)
     uint64_t due_ns = plait_agreement_tend(agreement, now_ns);
     plait_will_write(watch->board, watch->size, &agreement->known.last);
     send_motions(watch);
-    if (council->ward != NULL && plait_watch_is_live(council->ward) && is_upset(agreement)) {
+    if (must_fail_ward(watch, now_ns)) {
         fail_ward(council->ward);
         council->ward = NULL;
     }

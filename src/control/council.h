@@ -26,7 +26,8 @@ plait_status plait_council_decide(plait_watch *watch, const plait_offer *offer, 
  */
 bool plait_council_is_upset(plait_watch *watch);
 
-/* After attending: has `ward` fail if the council is upset. Null ends that. */
+/* After attending: has `ward` fail if the council is upset, or if it has newcomers and a rank of it
+ * falls silent. Null ends that. */
 void plait_council_guard(plait_watch *watch, plait_watch *ward);
 
 /* After attending: between these two, a lasting cut between two islands costs one of them its

@@ -53,6 +53,7 @@ target_link_options(test_nvidia_closing PRIVATE
     LINKER:--wrap=plait_nvidia_drain,--wrap=plait_thread_start)
 add_stand_in_test(closing test_nvidia_closing)
 
+add_stand_in_test(long_waits test_nvidia_recovery slow)
 add_stand_in_test(survivors test_cuda recovery)
 add_stand_in_test(eviction test_cuda eviction)
 
@@ -70,7 +71,7 @@ add_stand_in_test(conformance_hosts ${conformance} --hosts 010)
 
 add_stand_in_test(health test_gpu_diagnosis "@(nvml|assertion|crash)_*")
 add_stand_in_test(slow_rank test_gpu_diagnosis slow_kernel)
-foreach(name survivors eviction conformance_threads health slow_rank)
+foreach(name long_waits survivors eviction conformance_threads health slow_rank)
     set_tests_properties(simulated_nvidia_${name} PROPERTIES LABELS slow)
 endforeach()
 

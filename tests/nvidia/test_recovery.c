@@ -4,6 +4,7 @@
 
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 
 #define LAST (RANKS - 1)
 
@@ -120,6 +121,29 @@ static void a_graph_of_the_old_communicator_holds_nothing_up(void **state)
     run("graph", lose_a_rank_in_a_replay, RANKS, NULL);
 }
 
+/* Far more calls than a stream's queue has room for. */
+static void run_ahead_of_a_dead_rank(test_rank *self)
+{
+    player rank = enter(self);
+    rank_barrier(self);
+    if (self->rank == LAST) {
+        die(self);
+    }
+    plait_status status = PLAIT_OK;
+    while (status == PLAIT_OK) {
+        status = sum(&rank, COUNT, PLAIT_FLOAT32);
+    }
+    EXPECT_ERROR(self, status, PLAIT_ERR_DEAD, "rank 2");
+    shrink(&rank, NULL, 0);
+    finish_on_nccl(&rank, RANKS - 1);
+}
+
+static void a_caller_that_never_waits_learns_of_a_death(void **state)
+{
+    (void)state;
+    run("ahead", run_ahead_of_a_dead_rank, RANKS, NULL);
+}
+
 static void lose_a_second_rank_in_nccls_set_up(test_rank *self)
 {
     player rank = enter(self);
@@ -168,6 +192,53 @@ static void each_membership_chooses_its_engine_anew(void **state)
     run("engines", shrink_to_one_and_grow_back, RANKS, "PLAIT_GPU_ENGINE=auto");
 }
 
+/* The job's limit is far below the deadline of a set-up. */
+static void grow_by_a_rank_that_freezes(test_rank *self)
+{
+    player rank = enter(self);
+    plait_unique_id id = rank_share_id(self, 0);
+    plait_comm *grown = NULL;
+    rank_barrier(self);
+    if (self->rank == LAST) {
+        EXPECT_OK(self, plait_comm_destroy(rank.comm));
+        setenv("STAND_IN_INIT", "freezes", 1);
+        EXPECT(self, plait_comm_grow(NULL, &id, LAST, RANKS, &grown, NULL) != PLAIT_OK);
+        return;
+    }
+    shrink(&rank, (int[]){LAST}, 1);
+    EXPECT_ERROR(self, plait_comm_grow(rank.comm, &id, self->rank, RANKS, &grown, NULL),
+                 PLAIT_ERR_DEAD, "set-up");
+    finish_on_nccl(&rank, RANKS - 1);
+    kill(rank_pid(self, LAST), SIGCONT);
+}
+
+static void a_newcomer_that_freezes_in_nccls_set_up_is_given_up(void **state)
+{
+    (void)state;
+    run("frozen", grow_by_a_rank_that_freezes, RANKS, NULL);
+}
+
+static void shrink_beside_a_slow_abort(test_rank *self)
+{
+    player rank = enter(self);
+    rank_barrier(self);
+    if (self->rank == LAST) {
+        setenv("STAND_IN_FREEING_S", "22", 1);
+    }
+    EXPECT_OK(self, plait_comm_revoke(rank.comm));
+    shrink(&rank, NULL, 0);
+    unsetenv("STAND_IN_FREEING_S");
+    finish_on_nccl(&rank, RANKS);
+    sleep_ms(13000); /* The stand-in refuses an exit while it is freeing. */
+}
+
+/* The deadline allows for one wait for that abort, and not for two. */
+static void a_slow_abort_holds_a_shrink_up_only_once(void **state)
+{
+    (void)state;
+    run("slow abort", shrink_beside_a_slow_abort, RANKS, "PLAIT_TIMEOUT=15s");
+}
+
 int main(int argc, char **argv)
 {
     rank_main(argc, argv);
@@ -175,11 +246,19 @@ int main(int argc, char **argv)
         cmocka_unit_test(a_revoke_ends_kernels_that_wait),
         cmocka_unit_test(a_revoke_ends_calls_that_wait_to_connect),
         cmocka_unit_test(a_graph_of_the_old_communicator_holds_nothing_up),
+        cmocka_unit_test(a_caller_that_never_waits_learns_of_a_death),
     };
     const struct CMUnitTest on_the_stand_in[] = {
         cmocka_unit_test(a_shrink_outlives_a_set_up_that_never_returns),
         cmocka_unit_test(each_membership_chooses_its_engine_anew),
     };
+    const struct CMUnitTest slow[] = {
+        cmocka_unit_test(a_newcomer_that_freezes_in_nccls_set_up_is_given_up),
+        cmocka_unit_test(a_slow_abort_holds_a_shrink_up_only_once),
+    };
+    if (argc == 2 && strcmp(argv[1], "slow") == 0) {
+        return cmocka_run_group_tests(slow, NULL, NULL);
+    }
     int failed = cmocka_run_group_tests(on_any_nccl, NULL, NULL);
     if (getenv("SIMULATED_GPU") != NULL) {
         failed += cmocka_run_group_tests(on_the_stand_in, NULL, NULL);

@@ -288,14 +288,13 @@ void plait_nvidia_comm_end(plait_nvidia *engine, bool aborts)
     pthread_mutex_lock(&engine->ending);
     bool is_first = !atomic_exchange(&engine->is_ending, true);
     pthread_mutex_unlock(&engine->ending);
-    if (!is_first) {
-        return;
-    }
     plait_error callers;
     plait_error_keep(&callers, PLAIT_ERR_USAGE);
-    atomic_fetch_add(&engine->holders, 1);
-    plait_nvidia_monitor_guard_exit();
-    atomic_store(&engine->owed_ending, aborts ? abort_comm : destroy_comm);
+    if (is_first) {
+        atomic_fetch_add(&engine->holders, 1);
+        plait_nvidia_monitor_guard_exit();
+        atomic_store(&engine->owed_ending, aborts ? abort_comm : destroy_comm);
+    }
     plait_nvidia_comm_resume_ending(engine);
     (void)plait_error_raise(&callers);
 }

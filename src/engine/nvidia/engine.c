@@ -203,12 +203,13 @@ static void part_with_watch(plait_nvidia *engine)
 }
 
 /* So that the caller can free the buffers of failed calls. NCCL keeps a communicator until the
- * graphs that captured its calls are gone, which may be later. */
+ * graphs that captured its calls are gone, which may be later. A recovery revokes several times,
+ * and the other ranks wait for it, so the limits are for all those times together. */
 void plait_nvidia_wind_down(plait_nvidia *engine)
 {
     const plait_cuda_vitals *vitals = plait_cuda_steward_vitals(engine->steward);
     uint64_t nap_ns = PLAIT_FIRST_NAP_NS;
-    uint64_t since_ns = plait_now_ns();
+    uint64_t since_ns = plait_now_ns() - engine->wound_down_ns;
     while (!has_settled(engine) && !plait_cuda_has_faulted(vitals) &&
            plait_now_ns() < since_ns + WIND_DOWN_NS) {
         plait_nap(&nap_ns);
@@ -218,6 +219,7 @@ void plait_nvidia_wind_down(plait_nvidia *engine)
            !plait_nvidia_monitor_holds_back(engine) && plait_now_ns() < since_ns + ENDING_NS) {
         plait_nap(&nap_ns);
     }
+    engine->wound_down_ns = plait_now_ns() - since_ns;
 }
 
 void plait_nvidia_close(plait_nvidia *engine)

@@ -25,10 +25,6 @@ static plait_status await_room(plait_nvidia *engine, size_t batches)
 
 static plait_status check_engines(const delivery *self)
 {
-    if (self->parcel_count > PLAIT_NVIDIA_SLOTS) {
-        return plait_fail(PLAIT_ERR_UNSUPPORTED, "a group has at most %d streams",
-                          PLAIT_NVIDIA_SLOTS);
-    }
     EACH_PARCEL (each, self) {
         if (is_first_of_engine(self, each)) {
             PLAIT_TRY(await_room(each->engine, self->parcel_count));
@@ -250,6 +246,13 @@ static void finish(const delivery *self, const parcel *some, plait_error *outcom
     leave(self, some, &visit);
 }
 
+static void note_feeding(const delivery *self, uint64_t since_ns)
+{
+    EACH_PARCEL (each, self) {
+        atomic_store_explicit(&each->engine->feeding_since_ns, since_ns, memory_order_relaxed);
+    }
+}
+
 /* The engines' `calling` is held. NCCL's communicator is aborted only once Plait's has failed. */
 static plait_status deliver(const delivery *self)
 {
@@ -257,6 +260,7 @@ static plait_status deliver(const delivery *self)
     plait_error outcome;
     outcome.status = PLAIT_OK;
     audit_all(self);
+    note_feeding(self, plait_now_ns());
     note(self, &outcome, begin_all(self));
     plait_nvidia_monitor_alert();
     if (outcome.status == PLAIT_OK) {
@@ -267,6 +271,7 @@ static plait_status deliver(const delivery *self)
             finish(self, each, &outcome);
         }
     }
+    note_feeding(self, 0);
     return plait_error_raise(&outcome);
 }
 
@@ -312,7 +317,12 @@ static plait_status make_delivery(delivery *self, const plait_nvidia_job *jobs, 
     }
     self->parcels = (parcel *)(self->tasks + count);
     self->calls = (const plait_call **)(self->parcels + count);
-    return plait_nvidia_sort(self, jobs, count, wants_ticket);
+    PLAIT_TRY(plait_nvidia_sort(self, jobs, count, wants_ticket));
+    if (self->parcel_count > PLAIT_NVIDIA_SLOTS) {
+        return plait_fail(PLAIT_ERR_UNSUPPORTED, "a group has at most %d streams",
+                          PLAIT_NVIDIA_SLOTS);
+    }
+    return PLAIT_OK;
 }
 
 plait_status plait_nvidia_check(const plait_nvidia_job *jobs, size_t count, bool wants_ticket)

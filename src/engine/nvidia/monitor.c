@@ -10,7 +10,8 @@
 #define ROUND_NS (100 * PLAIT_MS)
 #define IDLE_NAP_NS (3600 * PLAIT_SECOND)
 
-/* A failed communicator's caller that is inside NCCL for longer is waiting for a peer. */
+/* A failed communicator's caller that feeds its stream for longer is waiting for a peer: in NCCL,
+ * or for room behind a kernel that does. */
 #define STUCK_NS PLAIT_SECOND
 
 #define EXIT_WAIT_NS (3 * PLAIT_SECOND)
@@ -74,10 +75,10 @@ static void ask_nccl(plait_nvidia *engine, uint64_t now_ns)
 
 static void tend_open(plait_nvidia *engine, uint64_t now_ns)
 {
-    uint64_t calling_since_ns = atomic_load(&engine->calling_since_ns);
+    uint64_t feeding_since_ns = atomic_load(&engine->feeding_since_ns);
     if (!plait_nvidia_has_failed(engine)) {
         ask_nccl(engine, now_ns);
-    } else if (calling_since_ns != 0 && now_ns >= calling_since_ns + STUCK_NS) {
+    } else if (feeding_since_ns != 0 && now_ns >= feeding_since_ns + STUCK_NS) {
         plait_nvidia_release(engine);
     }
 }

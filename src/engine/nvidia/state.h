@@ -29,11 +29,13 @@ struct plait_nvidia {
     plait_nccl_comm *comm;
     pthread_mutex_t calling;
     _Atomic uint64_t calling_since_ns; /* 0 while no thread is inside NCCL. */
+    _Atomic uint64_t feeding_since_ns; /* 0 while none puts work on a stream, NCCL's or other. */
     pthread_mutex_t ending;            /* Held to set the next, or to ask NCCL for its error. */
     atomic_bool is_ending;
     _Atomic(plait_nvidia_ending *) owed_ending; /* While no thread could be started for it. */
     atomic_bool awaits_graphs;                  /* The thread that ends it does, outside NCCL. */
     atomic_bool has_ended;
+    uint64_t wound_down_ns; /* How long callers have waited for that, one at a time. */
 
     /* The watch may be used by its hook and painter, by the monitor while `is_open`, by the
      * communicator's callers, and by anyone who holds `watching`. Then only `outcome` is left. */

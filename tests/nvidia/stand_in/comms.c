@@ -80,6 +80,9 @@ static shared_state *meet(const ncclUniqueId *id, int rank, int size)
         return NULL;
     }
     close(fd);
+    if (is_set("STAND_IN_INIT", "freezes")) {
+        raise(SIGSTOP);
+    }
     while (is_set("STAND_IN_INIT", "dies")) {
         if (shared->joined == size - 1) {
             raise(SIGKILL);
@@ -151,6 +154,7 @@ void free_comm(ncclComm_t comm)
     }
     insist(!is_torn_down, "a communicator is freed after the library is torn down");
     usleep(FREEING_US);
+    sleep((unsigned)number_in("STAND_IN_FREEING_S", 0));
     insist(!atomic_exchange(&comm->is_freed, true), "a communicator is freed twice");
 }
 

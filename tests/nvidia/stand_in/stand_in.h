@@ -9,7 +9,8 @@
  *   thread may be in a call then, nor the process exit. In a group, that waits for the group's end.
  *
  *   STAND_IN_VERSION=N       what ncclGetVersion() says
- *   STAND_IN_INIT=fails      or =hangs, or =dies once the others wait for it
+ *   STAND_IN_INIT=fails      or =hangs, =freezes, or =dies once the others wait for it
+ *   STAND_IN_FREEING_S=N     an abort or a destroy takes so many seconds longer
  *   STAND_IN_STATE=broken    ncclCommGetAsyncError() gives an error, and so does every call */
 #ifndef PLAIT_TESTS_NVIDIA_STAND_IN_H
 #define PLAIT_TESTS_NVIDIA_STAND_IN_H
