@@ -32,9 +32,9 @@ VECTOR_INLINE void store_streaming(char *target, vector value)
 }
 
 /* Many of these cores notice a run of whole lines, and then write them without fetching any. */
-VECTOR_INLINE void claim_line(const char *line)
+VECTOR_INLINE bool claims_lines(void)
 {
-    (void)line;
+    return false;
 }
 
 VECTOR_INLINE void fence_streaming(void)

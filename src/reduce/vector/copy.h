@@ -6,9 +6,9 @@
 
 #define LINE_VECTORS ((int)(PLAIT_LINE_BYTES / VECTOR_BYTES))
 
-VECTOR_INLINE void copy_line(plait_target target, const char *source, size_t offset, size_t end)
+VECTOR_INLINE void copy_line(plait_target target, const char *source, size_t offset, size_t limit)
 {
-    claim(target, offset + CLAIM_AHEAD_BYTES, PLAIT_LINE_BYTES, end);
+    claim(target, offset + CLAIM_AHEAD_BYTES, PLAIT_LINE_BYTES, limit);
     vector line[LINE_VECTORS];
 #pragma GCC unroll 4
     for (int i = 0; i < LINE_VECTORS; i++) {
@@ -30,7 +30,7 @@ VECTOR_INLINE void copy_short(char *target, const char *source, size_t bytes)
 VECTOR_INLINE size_t copy_head(plait_target target, const char *source, size_t bytes)
 {
     size_t head = plait_min(bytes_to_next_line(target.start), bytes);
-    claim_first(target, head, bytes);
+    claim(target, head, plait_min(bytes - head, CLAIM_AHEAD_BYTES), claim_limit(target, bytes));
     copy_short(target.start, source, head);
     return head;
 }
@@ -38,8 +38,9 @@ VECTOR_INLINE size_t copy_head(plait_target target, const char *source, size_t b
 /* Copies from `done`, where a line of the target starts, to the end. */
 VECTOR_INLINE void copy_rest(plait_target target, const char *source, size_t done, size_t bytes)
 {
+    size_t limit = claim_limit(target, bytes);
     for (; bytes - done >= PLAIT_LINE_BYTES; done += PLAIT_LINE_BYTES) {
-        copy_line(target, source, done, bytes);
+        copy_line(target, source, done, limit);
     }
     copy_short((char *)target.start + done, source + done, bytes - done);
 }
@@ -58,10 +59,12 @@ VECTOR_SHARED void copy_to_two(plait_target first, plait_target second, const ch
     size_t first_head = copy_head(first, source, bytes);
     size_t second_head = copy_head(second, source, bytes);
     size_t common_bytes = bytes - plait_max(first_head, second_head);
+    size_t first_limit = claim_limit(first, bytes);
+    size_t second_limit = claim_limit(second, bytes);
     size_t done = 0;
     for (; common_bytes - done >= PLAIT_LINE_BYTES; done += PLAIT_LINE_BYTES) {
-        copy_line(first, source, first_head + done, bytes);
-        copy_line(second, source, second_head + done, bytes);
+        copy_line(first, source, first_head + done, first_limit);
+        copy_line(second, source, second_head + done, second_limit);
     }
     copy_rest(first, source, first_head + done, bytes);
     copy_rest(second, source, second_head + done, bytes);

@@ -143,6 +143,8 @@ VECTOR_INLINE void reduce_span(plait_reduction reduction, plait_type type, plait
 {
     int in_flight = vectors_in_flight(type);
     size_t turn_bytes = (size_t)in_flight * VECTOR_BYTES;
+    size_t first_limit = claim_limit(blocks.first, blocks.bytes);
+    size_t second_limit = claim_limit(blocks.second, blocks.bytes);
     for (size_t done = 0; done < blocks.bytes; done += turn_bytes) {
         totals running[BLOCK_VECTORS];
         add_source(running, &reduction, type, op, 0, blocks.offset + done, true);
@@ -154,10 +156,10 @@ VECTOR_INLINE void reduce_span(plait_reduction reduction, plait_type type, plait
         for (int i = 0; i < in_flight; i++) {
             results[i] = totals_finish(&running[i], type, op, plait_reduction_divisor(&reduction));
         }
-        claim(blocks.first, done + CLAIM_AHEAD_BYTES, turn_bytes, blocks.bytes);
+        claim(blocks.first, done + CLAIM_AHEAD_BYTES, turn_bytes, first_limit);
         store_vectors(blocks.first, done, results, in_flight);
         if (blocks.second.start) {
-            claim(blocks.second, done + CLAIM_AHEAD_BYTES, turn_bytes, blocks.bytes);
+            claim(blocks.second, done + CLAIM_AHEAD_BYTES, turn_bytes, second_limit);
             store_vectors(blocks.second, done, results, in_flight);
         }
     }

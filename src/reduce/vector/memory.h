@@ -3,6 +3,7 @@
 #ifndef PLAIT_REDUCE_VECTOR_MEMORY_H
 #define PLAIT_REDUCE_VECTOR_MEMORY_H
 
+#include "base/sync.h"
 #include "reduce/reduce.h"
 #include "reduce/vector/vocabulary.h"
 
@@ -45,22 +46,22 @@ VECTOR_INLINE void store_vectors(plait_target target, size_t offset, const vecto
  * order. So the loops ask for their targets' lines this far ahead, and many travel at once. */
 #define CLAIM_AHEAD_BYTES PLAIT_KIB
 
-/* Asks for `bytes` from `offset` on, unless they lie past the target's `end`. */
-VECTOR_INLINE void claim(plait_target target, size_t offset, size_t bytes, size_t end)
+/* Up to where the lines of a target of `bytes` are to be claimed. */
+VECTOR_INLINE size_t claim_limit(plait_target target, size_t bytes)
 {
-    if (target.streaming || offset + bytes > end) {
+    return claims_lines() && target.start && !target.streaming ? bytes : 0;
+}
+
+/* Asks for `bytes` from `offset` on, unless they lie past the limit. */
+VECTOR_INLINE void claim(plait_target target, size_t offset, size_t bytes, size_t limit)
+{
+    if (offset + bytes > limit) {
         return;
     }
 #pragma GCC unroll 4
     for (size_t at = 0; at < bytes; at += PLAIT_LINE_BYTES) {
-        claim_line((char *)target.start + offset + at);
+        plait_prefetch_for_write((char *)target.start + offset + at);
     }
-}
-
-/* The lines that a loop from `offset` to `end` writes before it has asked for any. */
-VECTOR_INLINE void claim_first(plait_target target, size_t offset, size_t end)
-{
-    claim(target, offset, plait_min(end - offset, CLAIM_AHEAD_BYTES), end);
 }
 
 VECTOR_INLINE vector load_words(const char *source, size_t bytes, size_t word_bytes)

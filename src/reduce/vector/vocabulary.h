@@ -42,8 +42,8 @@ VECTOR_INLINE void store_ends(char *target, size_t bytes, vector value);
 VECTOR_INLINE void store_streaming(char *target, vector value);
 VECTOR_INLINE void fence_streaming(void);
 
-/* Starts to take a line that plain stores will soon overwrite, where that is known to pay. */
-VECTOR_INLINE void claim_line(const char *line);
+/* Whether it is known to pay here to take lines before plain stores overwrite them. */
+VECTOR_INLINE bool claims_lines(void);
 
 /* Each lane of `mask` is all ones or all zeros, as comparisons give. */
 #define CHOOSE(mask, if_set, if_clear) \

@@ -2,7 +2,6 @@
 #ifndef PLAIT_REDUCE_VECTOR_X86_H
 #define PLAIT_REDUCE_VECTOR_X86_H
 
-#include "base/sync.h"
 #include "reduce/vector/vocabulary.h"
 
 #include <immintrin.h>
@@ -18,9 +17,10 @@ VECTOR_INLINE void store_ends_of_32(char *target, size_t bytes, __m256i value)
     _mm256_storeu2_m128i((__m128i_u *)(target + bytes - 16), (__m128i_u *)target, value);
 }
 
-VECTOR_INLINE void claim_line(const char *line)
+/* A Xeon gains up to a third by it, and an EPYC nothing. */
+VECTOR_INLINE bool claims_lines(void)
 {
-    plait_prefetch_for_write(line);
+    return __builtin_cpu_is("intel");
 }
 
 VECTOR_INLINE void fence_streaming(void)
