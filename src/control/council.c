@@ -141,8 +141,12 @@ static bool has_silent_rank(const plait_watch *ward, uint64_t now_ns)
     bool is_silence =
         warning.kind == PLAIT_VERDICT_FROZEN || warning.kind == PLAIT_VERDICT_UNREACHABLE;
     bool is_new = ward->opened_ns + warning.lasted_ns < now_ns + PLAIT_SECOND;
-    return is_silence && is_new &&
-           plait_book_count_ranks(ward->book, warning.suspects[0].process_id) > 0;
+    for (int i = 0; is_silence && is_new && i < warning.suspect_count; i++) {
+        if (plait_book_count_ranks(ward->book, warning.suspects[i].process_id) > 0) {
+            return true;
+        }
+    }
+    return false;
 }
 
 static bool must_fail_ward(const plait_watch *watch, uint64_t now_ns)

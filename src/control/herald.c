@@ -114,15 +114,19 @@ static uint64_t beginning_of(const plait_finding *finding, uint64_t now_ns)
     return now_ns - plait_min(finding->lasted_ns, now_ns);
 }
 
+/* A rank may freeze after the verdict on another, which is still frozen, has been given. */
+static bool has_spread(const incident *known, const plait_finding *finding)
+{
+    return finding->kind == PLAIT_VERDICT_FROZEN && known->due_ns == 0 &&
+           plait_finding_accuses_more(finding, &known->best.finding);
+}
+
 static bool is_same(const incident *known, const plait_finding *finding, uint64_t now_ns)
 {
     /* A rank that once left a communicator too early may be killed days later. */
     bool is_worse = finding->kind == PLAIT_VERDICT_DEAD && finding->excludes_hosts &&
                     !known->best.finding.excludes_hosts;
-    /* A rank may freeze after the verdict on another, which is still frozen, has been given. */
-    bool has_spread = finding->kind == PLAIT_VERDICT_FROZEN && known->due_ns == 0 &&
-                      plait_finding_accuses_more(finding, &known->best.finding);
-    return known->best.id != 0 && !is_worse && !has_spread &&
+    return known->best.id != 0 && !is_worse && !has_spread(known, finding) &&
            plait_findings_are_alike(&known->best.finding, finding) &&
            beginning_of(finding, now_ns) <= known->reached_ns + relapse_ns(finding->kind);
 }
@@ -208,6 +212,18 @@ static uint64_t standing_of(const plait_finding *finding, plait_voice voice)
     return (uint64_t)!finding->excludes_hosts << 63 | plait_process_id() >> 2 | 1;
 }
 
+static void name_the_latest_to_freeze(plait_finding *finding)
+{
+    pthread_mutex_lock(&herald.mutex);
+    EACH_INCIDENT (known) {
+        if (known->best.id != 0 && has_spread(known, finding) &&
+            plait_findings_are_alike(&known->best.finding, finding)) {
+            plait_finding_lead_with_news(finding, &known->best.finding);
+        }
+    }
+    pthread_mutex_unlock(&herald.mutex);
+}
+
 static void propose(const plait_finding *finding, plait_voice voice, bool ends_calls,
                     uint64_t round_trip_ns)
 {
@@ -217,6 +233,7 @@ static void propose(const plait_finding *finding, plait_voice voice, bool ends_c
                .ends_calls = ends_calls,
                .round_trip_ns = round_trip_ns,
                .finding = *finding};
+    name_the_latest_to_freeze(&own.finding);
     take_bid(&own, true);
     plait_control_wake();
 }

@@ -165,3 +165,15 @@ bool plait_finding_accuses_more(const plait_finding *later, const plait_finding 
     }
     return false;
 }
+
+void plait_finding_lead_with_news(plait_finding *later, const plait_finding *earlier)
+{
+    for (int i = 0; i < later->suspect_count; i++) {
+        plait_who suspect = later->suspects[i];
+        if (!is_suspect(earlier, &suspect)) {
+            later->suspects[i] = later->suspects[0];
+            later->suspects[0] = suspect;
+            return;
+        }
+    }
+}

@@ -79,4 +79,7 @@ bool plait_findings_are_alike(const plait_finding *a, const plait_finding *b);
 /* Whether `later` has a suspect that `earlier` had room for and lacks. */
 bool plait_finding_accuses_more(const plait_finding *later, const plait_finding *earlier);
 
+/* Makes the first suspect that `earlier` lacks the one whom `later` names. */
+void plait_finding_lead_with_news(plait_finding *later, const plait_finding *earlier);
+
 #endif

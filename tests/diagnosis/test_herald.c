@@ -81,7 +81,8 @@ TEST(a_second_frozen_rank_is_news_once_the_verdict_on_the_first_is_out)
     plait_herald_tend(plait_now_ns() + PLAIT_SECOND);
     propose_two_frozen();
     propose_frozen(0, 0);
-    assert_int_equal(count_known(PLAIT_VERDICT_FROZEN, 0), 2);
+    assert_int_equal(count_known(PLAIT_VERDICT_FROZEN, 0), 1);
+    assert_int_equal(count_known(PLAIT_VERDICT_FROZEN, 1), 1);
 }
 
 static void assert_ends_soon(uint64_t began_ns)

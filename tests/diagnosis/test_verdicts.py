@@ -167,7 +167,8 @@ class Slow(Stalls):
         training.job.ranks[2].send_signal(signal.SIGSTOP)
         self.expect(training, lambda: len(training.verdicts()) > 1)
         time.sleep(8)
-        self.assertEqual([verdict.kind for verdict in training.verdicts()], ["frozen"] * 2)
+        named = sorted((verdict.kind, verdict.rank) for verdict in training.verdicts())
+        self.assertEqual(named, [("frozen", 0), ("frozen", 2)])
         self.assertIn("ranks 0,2 still exist", "".join(training.warnings()))
 
     def test_a_frozen_rank_does_not_use_up_the_descriptors_of_others(self):
