@@ -103,20 +103,27 @@ static plait_incoming *make_incoming(plait_stream *stream, const plait_frame *fr
     return incoming;
 }
 
-static plait_incoming *find_or_make_incoming(plait_stream *stream, const plait_frame *frame)
+/* Returns 0, or the cause for which there is none. */
+static int find_or_make_incoming(plait_stream *stream, const plait_frame *frame,
+                                 plait_incoming **incoming)
 {
     plait_incoming *earlier = plait_list_last(&stream->incoming);
     while (earlier != NULL && (int32_t)(earlier->number - frame->number) > 0) {
         earlier = plait_list_before(&stream->incoming, earlier);
     }
     if (earlier != NULL && earlier->number == frame->number) {
-        return earlier;
+        *incoming = earlier;
+        return 0;
     }
-    plait_incoming *made = make_incoming(stream, frame);
-    if (made != NULL) {
-        plait_link_after(earlier != NULL ? &earlier->link : &stream->incoming.ends, &made->link);
+    if (PLAIT_UNLIKELY(!has_room_for(stream, frame))) {
+        return PLAIT_CAUSE_TOO_FAR_AHEAD;
     }
-    return made;
+    *incoming = make_incoming(stream, frame);
+    if (*incoming == NULL) {
+        return ENOMEM;
+    }
+    plait_link_after(earlier != NULL ? &earlier->link : &stream->incoming.ends, &(*incoming)->link);
+    return 0;
 }
 
 static int aim(plait_stream *stream, plait_intake *intake)
@@ -129,12 +136,10 @@ static int aim(plait_stream *stream, plait_intake *intake)
     if (ahead >= (frame->is_letter ? PLAIT_LETTER_DEPTH : PLAIT_STREAM_DEPTH)) {
         return PLAIT_CAUSE_CORRUPT;
     }
-    if (PLAIT_UNLIKELY(!has_room_for(stream, frame))) {
-        return PLAIT_CAUSE_TOO_FAR_AHEAD;
-    }
-    plait_incoming *incoming = find_or_make_incoming(stream, frame);
-    if (incoming == NULL) {
-        return ENOMEM;
+    plait_incoming *incoming = NULL;
+    int cause = find_or_make_incoming(stream, frame, &incoming);
+    if (cause != 0) {
+        return cause;
     }
     if (incoming->message.bytes != frame->message_bytes || incoming->cut != frame->cut) {
         return PLAIT_CAUSE_CORRUPT;
