@@ -10,29 +10,6 @@
 
 #define PROGRAM "plait bench"
 
-static const char output_help[] =
-    "  --output FILE           The same, as other commands spell it\n";
-
-/* The harness knows --output by its name in nccl-tests, which is shorter and so fits the word. */
-static plait_status respell_output(char **argv)
-{
-    for (; *argv != NULL; argv++) {
-        size_t length = strcspn(*argv, "=");
-        if (length != strlen("--output") || strncmp(*argv, "--output", length) != 0) {
-            continue;
-        }
-        bool has_equals = (*argv)[length] == '=';
-        const char *path = has_equals ? *argv + length + 1 : argv[1];
-        if (path == NULL || path[0] == '\0') {
-            return plait_fail(PLAIT_ERR_ARGUMENT, "--output takes the name of a file");
-        }
-        *argv += length + has_equals - strlen("-J");
-        (*argv)[0] = '-';
-        (*argv)[1] = 'J';
-    }
-    return PLAIT_OK;
-}
-
 /* Whoever knows `plait run -n 4` and gives no other number of ranks means four ranks. */
 static plait_status refuse_n_for_ranks(char **argv, const launch_plan *plan)
 {
@@ -55,14 +32,13 @@ int cli_bench(int argc, char **argv)
 {
     launch_plan plan = {.program = PROGRAM, .bind = LAUNCH_BIND_AUTO, .grace_ns = LAUNCH_GRACE_NS};
     bench_options options;
-    if (launch_take_flags(&argc, argv, &plan) != PLAIT_OK || respell_output(argv) != PLAIT_OK ||
+    if (launch_take_flags(&argc, argv, &plan) != PLAIT_OK ||
         bench_options_parse(argc, argv, &options) != PLAIT_OK) {
         return cli_report_misuse(PROGRAM);
     }
     if (options.wants_help) {
         bench_options_print_help(PROGRAM);
-        printf("%s%s\nExample: plait bench allreduce -np 2 -b 8 -e 1M -f 8\n", output_help,
-               launch_flags_help);
+        printf("%s\nExample: plait bench allreduce -np 2 -b 8 -e 1M -f 8\n", launch_flags_help);
         return CLI_EXIT_OK;
     }
     if (refuse_n_for_ranks(argv, &plan) != PLAIT_OK) {

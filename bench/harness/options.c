@@ -56,7 +56,8 @@ static const char help[] =
     "\n"
     "Output:\n"
     "  --json                  Print JSON in place of the table\n"
-    "  -J, --output_file FILE  Write the JSON to FILE as well\n";
+    "  -J, --output_file FILE  Write the JSON to FILE as well, or with - print it\n"
+    "  --output FILE           The same, as other commands spell it\n";
 
 enum {
     FLAG_MEMORY = 256,
@@ -96,6 +97,7 @@ static const struct option long_flags[] = {
     {"limit", no_argument, NULL, FLAG_LIMIT},
     {"json", no_argument, NULL, FLAG_JSON},
     {"output_file", required_argument, NULL, 'J'},
+    {"output", required_argument, NULL, 'J'},
     {"ngpus", required_argument, NULL, 'g'},
     {"nthreads", required_argument, NULL, 't'},
     {"help", no_argument, NULL, 'h'},
@@ -169,6 +171,17 @@ static plait_status take_collectives(const char *text, bench_options *options)
     return bench_parse_collectives(text, &options->collectives);
 }
 
+static plait_status take_output(bench_options *options)
+{
+    if (optarg[0] == '\0') {
+        return plait_fail(PLAIT_ERR_ARGUMENT, "--output takes the name of a file");
+    }
+    bool is_standard_output = strcmp(optarg, "-") == 0;
+    options->prints_json |= is_standard_output;
+    options->json_path = is_standard_output ? NULL : optarg;
+    return PLAIT_OK;
+}
+
 static plait_status take_flag(int flag, char **argv, bench_options *options)
 {
     switch (flag) {
@@ -224,8 +237,7 @@ static plait_status take_flag(int flag, char **argv, bench_options *options)
         options->prints_json = true;
         return PLAIT_OK;
     case 'J':
-        options->json_path = optarg;
-        return PLAIT_OK;
+        return take_output(options);
     case 'g':
     case 't':
         return accept_only_one(flag, optarg);

@@ -94,6 +94,10 @@ class Json(CommandTest):
             self.assertEqual((document["format"], document["version"]), ("plait-bench", 1))
             self.assertEqual((len(document["ranks"]), len(rows_of(output))), (2, 1))
 
+    def test_a_dash_is_standard_output(self):
+        output = self.plait("bench barrier -np 2 -n 1 --output -")[0]
+        self.assertEqual(json.loads(output)["format"], "plait-bench")
+
 
 class WrongResults(CommandTest):
     def wrong_counts(self, fault, line):
@@ -180,7 +184,7 @@ class Failures(CommandTest):
             "reduce -n 4": "give the number of ranks with -np",
             "reduce -n4": "give the number of ranks with -np",
             "reduce --np 2": "there is no flag --np",
-            "reduce --output": "--output takes the name of a file",
+            "reduce --output": "--output needs a value",
             "reduce --output= -np 2": "--output takes the name of a file",
         }
         self.assert_refused("bench", cases)
