@@ -12,10 +12,11 @@
  *
  * Errors. Functions return a plait_status and leave the reason in plait_last_error(). A call that
  * is refused, for its arguments or for want of the memory or the thread to start it, has no effect.
- * Any other error *fails the communicator* on every rank: its pending and later calls return the
- * same error, their output is undefined, and what is left to do is plait_comm_shrink() or
- * plait_comm_destroy(). A rank that only sends in a call may return before a fault is known, and
- * learns of it at a later call. The library never exits and installs no signal handler.
+ * A call is also refused if CUDA cannot say where its buffers are. Any other error *fails the
+ * communicator* on every rank: its pending and later calls return the same error, their output is
+ * undefined, and what is left to do is plait_comm_shrink() or plait_comm_destroy(). A rank that
+ * only sends in a call may return before a fault is known, and learns of it at a later call. The
+ * library never exits and installs no signal handler.
  *
  * Threads. Any thread may use any communicator. The caller keeps its collectives in one order.
  *
@@ -255,8 +256,8 @@ PLAIT_API plait_status plait_comm_shrink(plait_comm *parent, const int *excluded
 /* Makes a communicator of `size` ranks: all those of `parent`, which give the `rank` that they have
  * there, and newcomers, which give a null `parent` and the ranks after those. The newcomers and at
  * least one other rank give a fresh `id` from plait_get_unique_id(); the rest may give null. If a
- * newcomer fails to join, `parent` stays usable; one that has failed is revoked. A null `config`
- * inherits the parent's. */
+ * newcomer fails to join, `parent` stays usable. A `parent` that has failed is revoked. A null
+ * `config` inherits the parent's. */
 PLAIT_API plait_status plait_comm_grow(plait_comm *parent, const plait_unique_id *id, int rank,
                                        int size, plait_comm **comm, const plait_config *config);
 
@@ -334,7 +335,8 @@ typedef struct plait_options {
  *
  * A GPU call that fails does not release its stream, so that later kernels cannot read garbage.
  * The error is returned here at once, and plait_comm_abort() or plait_comm_destroy() releases the
- * stream. If neither comes by the deadline, the call traps, and CUDA reports an error. */
+ * stream. If neither comes by the deadline, the call traps, and CUDA reports an error. On NVIDIA's
+ * NCCL it never traps, and the stream may be released sooner; see docs/gpu.md. */
 PLAIT_API plait_status plait_wait(plait_request *request);
 
 /* Sets `*done` without blocking. If it is 1, the request is freed and its outcome is returned.
