@@ -36,7 +36,7 @@ def _is_on(variable: str, default: bool) -> bool:
 def load() -> None:
     """What a process needs for its first group, and can do alone."""
     _binding.check()
-    from plait import _ddp_log, _shrinking, _workers
+    from plait import _ddp_log, _lookout, _shrinking, _workers  # noqa: F401 - It starts later.
 
     _workers.leave_in_order(os.getpid())
     _ddp_log.name_backends()
