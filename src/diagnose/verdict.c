@@ -156,24 +156,28 @@ bool plait_findings_are_alike(const plait_finding *a, const plait_finding *b)
     }
 }
 
-bool plait_finding_accuses_more(const plait_finding *later, const plait_finding *earlier)
+/* The place of the first suspect that `earlier` lacks, or -1. */
+static int first_new_suspect(const plait_finding *later, const plait_finding *earlier)
 {
     for (int i = 0; i < later->suspect_count; i++) {
         if (!is_suspect(earlier, &later->suspects[i])) {
-            return earlier->suspect_count < PLAIT_MOST_SUSPECTS;
+            return i;
         }
     }
-    return false;
+    return -1;
+}
+
+bool plait_finding_accuses_more(const plait_finding *later, const plait_finding *earlier)
+{
+    return earlier->suspect_count < PLAIT_MOST_SUSPECTS && first_new_suspect(later, earlier) >= 0;
 }
 
 void plait_finding_lead_with_news(plait_finding *later, const plait_finding *earlier)
 {
-    for (int i = 0; i < later->suspect_count; i++) {
-        plait_who suspect = later->suspects[i];
-        if (!is_suspect(earlier, &suspect)) {
-            later->suspects[i] = later->suspects[0];
-            later->suspects[0] = suspect;
-            return;
-        }
+    int place = first_new_suspect(later, earlier);
+    if (place > 0) {
+        plait_who suspect = later->suspects[place];
+        later->suspects[place] = later->suspects[0];
+        later->suspects[0] = suspect;
     }
 }
