@@ -105,6 +105,13 @@ int plait_agreement_take_reader(plait_agreement *self, bool *is_question)
     return reader;
 }
 
+const plait_set *plait_agreement_take_dismissed(plait_agreement *self)
+{
+    bool has_any = self->has_dismissed_overdue;
+    self->has_dismissed_overdue = false;
+    return has_any ? &self->overdue : NULL;
+}
+
 /* ---- Events --------------------------------------------------------------------------------- */
 
 /* The old neighbours include those who are now left out, and the new ones reach every member. */
@@ -117,6 +124,7 @@ static void learn(plait_agreement *self, const plait_decision *decision)
     }
     self->attends = false;
     self->voted_ballot = 0;
+    self->last_call_ballot = 0;
     self->asking_ns = 0;
 }
 
@@ -156,6 +164,14 @@ void plait_agreement_note_gone(plait_agreement *self, int rank, const plait_deci
     plait_set_add(&known->proven, rank);
 }
 
+/* A rank that is left out still knows whom it would have left out, and that counts no more. */
+static bool is_from_a_fellow(const plait_agreement *self, int sender, const plait_knowledge *heard)
+{
+    const plait_decision *last = &self->known.last;
+    return heard->last.epoch == last->epoch && is_member(self) &&
+           plait_set_has(&last->members, sender);
+}
+
 void plait_agreement_hear(plait_agreement *self, int sender, const plait_knowledge *heard,
                           bool is_question)
 {
@@ -163,7 +179,7 @@ void plait_agreement_hear(plait_agreement *self, int sender, const plait_knowled
     if (heard->last.epoch > known->last.epoch && is_member(self)) {
         learn(self, &heard->last);
     }
-    if (heard->last.epoch == known->last.epoch && is_member(self)) {
+    if (is_from_a_fellow(self, sender, heard)) {
         bool is_news = plait_knowledge_merge(known, heard);
         self->has_news |= is_news;
         self->asking_ns = is_news ? 0 : self->asking_ns;
@@ -194,21 +210,46 @@ static void propose(plait_agreement *self, const plait_set *candidates)
     known->votes = (plait_set){0};
 }
 
+static void open_last_call(plait_agreement *self)
+{
+    self->overdue = plait_agreement_candidates(self);
+    plait_set_remove_all(&self->overdue, &self->known.votes);
+    open_ballot(self);
+    self->last_call_ballot = self->known.ballot;
+}
+
+static bool is_last_call_over(const plait_agreement *self)
+{
+    uint64_t limit_ns = plait_min(PLAIT_LAST_CALL_NS + self->quorum_took_ns, PLAIT_ROLL_CALL_NS);
+    return self->known.ballot == self->last_call_ballot && self->stage_ns >= limit_ns;
+}
+
+static void dismiss_overdue(plait_agreement *self)
+{
+    plait_knowledge *known = &self->known;
+    plait_set_remove_all(&self->overdue, &known->votes);
+    plait_set_remove_all(&self->overdue, &known->gone);
+    self->has_dismissed_overdue = plait_set_add_all(&known->unwanted, &self->overdue);
+    self->has_news |= self->has_dismissed_overdue;
+    self->last_call_ballot = 0;
+}
+
 static void call_roll(plait_agreement *self)
 {
     plait_knowledge *known = &self->known;
     bool has_quorum = plait_knowledge_has_quorum(known, &known->votes, &known->proven);
     bool is_over = self->stage_ns >= PLAIT_ROLL_CALL_NS;
-    if (has_quorum && is_over) {
-        plait_set silent = remaining(known);
-        plait_set_remove_all(&silent, &known->votes);
-        plait_set_add_all(&known->unwanted, &silent);
+    bool ends_last_call = has_quorum && is_last_call_over(self);
+    if (ends_last_call) {
+        dismiss_overdue(self);
     }
     plait_set candidates = plait_agreement_candidates(self);
     bool are_all_here = plait_set_covers(&known->arrived, &candidates) &&
                         plait_set_covers(&known->votes, &candidates);
     if (has_quorum && (are_all_here || known->proposal.ballot != 0)) {
         propose(self, &candidates);
+    } else if (is_over && has_quorum && !ends_last_call) {
+        open_last_call(self);
     } else if (is_over) {
         open_ballot(self);
     }
@@ -236,6 +277,7 @@ static void start_clock_at_quorum(plait_agreement *self)
     if (!self->has_seen_quorum && !plait_knowledge_is_proposed(known) &&
         plait_knowledge_has_quorum(known, &known->votes, &known->proven)) {
         self->has_seen_quorum = true;
+        self->quorum_took_ns = self->stage_ns;
         self->stage_ns = 0;
     }
 }

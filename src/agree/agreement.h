@@ -5,8 +5,10 @@
  * neighbours 1, 2, 4, ... places apart, with the votes as sets.
  *
  * A ballot's first phase is also a *roll call*. Its leader proposes once every member has arrived,
- * is gone or is unwanted. Those that have not promised in time, counted from when a quorum has,
- * become unwanted. Time thus decides who is left out, but never whether ranks agree.
+ * is gone or is unwanted. Those that have not promised in time, counted from when a quorum has, are
+ * *overdue*. It may be the leader that has stopped hearing, so they get a *last call* in a new
+ * ballot, and become unwanted only if a quorum answers that one and they do not. Time thus decides
+ * who is left out, but never whether ranks agree.
  *
  * Beside Paxos's majorities, the members that remain are a quorum if all others are proven gone.
  * docs/internals/faults.md says why that is safe. */
@@ -17,6 +19,9 @@
 #include "base/clock.h"
 
 #define PLAIT_ROLL_CALL_NS (5 * PLAIT_SECOND)
+
+/* From its quorum, a last call lasts this long, and as long again as that took to come. */
+#define PLAIT_LAST_CALL_NS (500 * PLAIT_MS)
 
 typedef struct plait_agreement {
     plait_knowledge known;
@@ -37,8 +42,13 @@ typedef struct plait_agreement {
     bool voted_on_proposal;
     bool has_seen_quorum;
     uint64_t stage_ns;
+    uint64_t quorum_took_ns;
     plait_set recent_votes;  /* For messages: those that it had last seen in this stage, */
     plait_set earlier_votes; /* and in the one before. */
+
+    uint64_t last_call_ballot; /* One that this rank has opened for the overdue, or 0. */
+    bool has_dismissed_overdue; /* And nobody has taken note of that yet. */
+    plait_set overdue;
 
     uint64_t hopeless_ns; /* For how long too many have been gone without proof. */
 } plait_agreement;
@@ -71,6 +81,10 @@ uint64_t plait_agreement_tend(plait_agreement *self, uint64_t now_ns);
 
 /* Takes a rank to which `known` is to be sent now; -1 if there is none. */
 int plait_agreement_take_reader(plait_agreement *self, bool *is_question);
+
+/* Takes the ranks that this one has just made unwanted for their silence; null if there are none.
+ */
+const plait_set *plait_agreement_take_dismissed(plait_agreement *self);
 
 /* Whether this rank has been left out, or is going to be. That is final. */
 static inline bool plait_agreement_is_out(const plait_agreement *self)

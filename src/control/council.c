@@ -1,6 +1,7 @@
 #include "control/council.h"
 
 #include "agree/packing.h"
+#include "base/log.h"
 #include "control/contacts.h"
 #include "control/courier.h"
 #include "control/failure.h"
@@ -42,6 +43,13 @@ static plait_council *convene(plait_watch *watch)
         }
     }
     return watch->council;
+}
+
+static const char *list_ranks(const plait_watch *watch, const plait_set *ranks, char *buffer)
+{
+    plait_text text = plait_text_start(buffer, PLAIT_ERROR_BYTES);
+    plait_text_add_set(&text, ranks, watch->size);
+    return buffer;
 }
 
 /* ---- Wills ---------------------------------------------------------------------------------- */
@@ -166,6 +174,19 @@ static void fail_ward(plait_watch *ward)
     plait_watch_conclude(ward, &failure);
 }
 
+/* No other rank learns why they are unwanted. */
+static void tell_of_dismissals(const plait_watch *watch)
+{
+    char buffer[PLAIT_ERROR_BYTES];
+    const plait_set *silent = plait_agreement_take_dismissed(&watch->council->agreement);
+    if (silent != NULL) {
+        plait_log(PLAIT_LOG_WARN,
+                  "rank %d of %d: leaving out %.500s, after no answer to a roll call in %.0f s",
+                  watch->rank, watch->size, list_ranks(watch, silent, buffer),
+                  plait_ns_to_seconds(PLAIT_ROLL_CALL_NS));
+    }
+}
+
 static uint64_t tend(plait_watch *watch, uint64_t now_ns)
 {
     plait_council *council = watch->council;
@@ -177,6 +198,7 @@ static uint64_t tend(plait_watch *watch, uint64_t now_ns)
     uint64_t due_ns = plait_agreement_tend(agreement, now_ns);
     plait_will_write(watch->board, watch->size, &agreement->known.last);
     send_motions(watch);
+    tell_of_dismissals(watch);
     if (must_fail_ward(watch, now_ns)) {
         fail_ward(council->ward);
         council->ward = NULL;
@@ -201,11 +223,17 @@ uint64_t plait_councils_tend(uint64_t now_ns)
 
 /* ---- Why a rank is out ---------------------------------------------------------------------- */
 
-static const char *list_ranks(const plait_watch *watch, const plait_set *ranks, char *buffer)
+static const char *why_out(const plait_watch *watch)
 {
-    plait_text text = plait_text_start(buffer, PLAIT_ERROR_BYTES);
-    plait_text_add_set(&text, ranks, watch->size);
-    return buffer;
+    const plait_knowledge *known = &watch->council->agreement.known;
+    if (plait_set_has(&known->offer.named, watch->rank) ||
+        plait_set_has(&known->last.offer.named, watch->rank)) {
+        return "another rank named it";
+    }
+    if (plait_set_has(&known->gone, watch->rank)) {
+        return "another rank took it to have ended";
+    }
+    return "it missed a roll call or was cut off from some ranks";
 }
 
 static plait_status fail_out(const plait_watch *watch)
@@ -217,16 +245,12 @@ static plait_status fail_out(const plait_watch *watch)
                           watch->rank);
     }
     if (plait_set_has(members, watch->rank) || plait_set_count(members) == 0) {
-        return plait_fail(PLAIT_ERR_EXCLUDED,
-                          "rank %d is left out: another rank named it, it was cut off from some, "
-                          "or it did not answer for %.0f s",
-                          watch->rank, plait_ns_to_seconds(PLAIT_ROLL_CALL_NS));
+        return plait_fail(PLAIT_ERR_EXCLUDED, "rank %d is left out: %s", watch->rank,
+                          why_out(watch));
     }
     return plait_fail(PLAIT_ERR_EXCLUDED,
-                      "rank %d is left out: %.500s went on without it, since it was named, was cut "
-                      "off from some, or did not answer for %.0f s",
-                      watch->rank, list_ranks(watch, members, buffer),
-                      plait_ns_to_seconds(PLAIT_ROLL_CALL_NS));
+                      "rank %d is left out: %.500s went on without it, since %s", watch->rank,
+                      list_ranks(watch, members, buffer), why_out(watch));
 }
 
 static plait_status fail_hopeless(const plait_watch *watch)

@@ -1,5 +1,6 @@
 #include "control/rift.h"
 
+#include "base/log.h"
 #include "control/courier.h"
 #include "control/herald.h"
 #include "control/members.h"
@@ -201,6 +202,10 @@ void plait_rift_search_tend(plait_rift_search *search, plait_watch *watch,
     bool is_patient = now_ns < search->patient_until_ns;
     survey found = try_envoys(watch, &candidates, &agreement->known.votes, is_patient);
     if (is_own_turn(search, &found, agreement->known.ballot)) {
+        plait_log(PLAIT_LOG_WARN,
+                  "rank %d of %d: leaving out its own host, which is cut off from "
+                  "%d of %d others",
+                  watch->rank, watch->size, found.cuts, found.tried);
         withdraw_island(atlas, island, agreement);
     }
 }

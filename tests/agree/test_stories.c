@@ -122,8 +122,8 @@ static void only_silence_takes_a_roll_call(void **state)
     sim_close(world);
 
     world = stage("xaaaaaaa");
-    expect_after(world, PLAIT_ROLL_CALL_NS, "xWWWWWWW");
-    expect_after(world, 300 * PLAIT_MS, "xMMMMMMM");
+    expect_after(world, PLAIT_ROLL_CALL_NS + PLAIT_LAST_CALL_NS, "xWWWWWWW");
+    expect_after(world, 600 * PLAIT_MS, "xMMMMMMM");
     sim_close(world);
 }
 
@@ -170,6 +170,57 @@ static void the_first_to_meet_after_an_outage_wait_for_the_rest(void **state)
             sim_close(world);
         }
     }
+}
+
+/* The lowest ranks, of which one leads, lose the network at any point of two agreements. */
+static void an_outage_of_the_leader_costs_no_other_rank_its_place(void **state)
+{
+    (void)state;
+    for (uint64_t seed = 0; seed < 2000; seed++) {
+        uint64_t random = seed;
+        sim *world = sim_open(seed, 8, 2, fair);
+        int cut_off = 1 + (int)random_below(&random, 3);
+        sim_run(world, LONG_NS, random_below(&random, 400));
+        for (int rank = 0; rank < cut_off; rank++) {
+            world->ranks[rank].side = 1;
+        }
+        sim_run(world, random_below(&random, 3 * PLAIT_ROLL_CALL_NS), UINT64_MAX);
+        heal(world);
+        sim_run(world, LONG_NS, UINT64_MAX);
+        for (int rank = cut_off; rank < world->size; rank++) {
+            if (plait_agreement_is_out(&world->ranks[rank].agreement) ||
+                sim_is_waiting(world, rank)) {
+                fail_msg("seed %llu: rank %d does not go on", (unsigned long long)seed, rank);
+            }
+        }
+        sim_close(world);
+    }
+}
+
+static void a_rank_that_is_left_out_takes_nobody_along(void **state)
+{
+    (void)state;
+    sim *world = stage("aaab");
+    world->ranks[3].dismisses = 1;
+    expect_after(world, LONG_NS, "MMMW");
+    heal(world);
+    expect_after(world, LONG_NS, "MMMO");
+    sim_close(world);
+}
+
+static void the_leader_tells_once_whom_it_has_dismissed(void **state)
+{
+    (void)state;
+    sim *world = stage("aaxaa");
+    expect_after(world, LONG_NS, "MMxMM");
+    const plait_set *dismissed = plait_agreement_take_dismissed(&world->ranks[0].agreement);
+    assert_non_null(dismissed);
+    assert_int_equal(plait_set_count(dismissed), 1);
+    assert_true(plait_set_has(dismissed, 2));
+    for (int rank = 0; rank < world->size; rank++) {
+        assert_null(plait_agreement_take_dismissed(&world->ranks[rank].agreement));
+    }
+    sim_close(world);
 }
 
 static void tell(plait_agreement *ranks, int writer, int reader)
@@ -297,6 +348,9 @@ int main(void)
         cmocka_unit_test(a_rank_is_found_behind_silent_neighbours),
         cmocka_unit_test(a_job_that_was_suspended_loses_nobody),
         cmocka_unit_test(the_first_to_meet_after_an_outage_wait_for_the_rest),
+        cmocka_unit_test(an_outage_of_the_leader_costs_no_other_rank_its_place),
+        cmocka_unit_test(a_rank_that_is_left_out_takes_nobody_along),
+        cmocka_unit_test(the_leader_tells_once_whom_it_has_dismissed),
         cmocka_unit_test(the_votes_of_the_dead_make_no_second_decision),
         cmocka_unit_test(any_knowledge_fits_a_letter_and_comes_back_the_same),
         cmocka_unit_test(the_largest_job_needs_few_messages_a_rank),
