@@ -19,10 +19,12 @@ struct Member::Shared {
         return comm;
     }
 
-    /* The old one may be destroyed here, which can wait, so not under the lock. */
+    /* The old one may be destroyed here, which can wait, so not under the lock. A suspect that has
+     * come into the new one has answered since. */
     void replace(std::shared_ptr<Comm> next)
     {
         std::unique_lock lock(mutex);
+        suspects.clear();
         comm.swap(next);
         lock.unlock();
     }
