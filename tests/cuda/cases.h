@@ -31,6 +31,7 @@ extern const gpu_case usher_cases[];
 void a_killed_rank_is_named_within_a_second(test_rank *self);
 void a_held_stream_traps_at_the_deadline(test_rank *self);
 void the_survivors_of_a_kill_go_on(test_rank *self);
+void a_grow_frees_the_streams_of_a_failed_parent(test_rank *self);
 void a_frozen_rank_is_left_out_and_taken_back(test_rank *self);
 void own_buffers_come_to_be_used_in_place(test_rank *self);
 void no_buffer_is_lent_to_a_call_launched_before_its_mapping(test_rank *self);

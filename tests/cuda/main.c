@@ -254,6 +254,7 @@ static void recovery(void **state)
 {
     (void)state;
     run_on_layouts("recovery", the_survivors_of_a_kill_go_on);
+    run_on_layouts("growth", a_grow_frees_the_streams_of_a_failed_parent);
 }
 
 static void eviction(void **state)

@@ -68,6 +68,42 @@ void the_survivors_of_a_kill_go_on(test_rank *self)
     batch_close(work);
 }
 
+static void fail_by_differing(batch *work, plait_comm *comm)
+{
+    test_rank *self = work->self;
+    staged_call *staged = batch_stage(work, comm, sum_of(1000 + (size_t)self->rank, 1));
+    batch_upload(work);
+    plait_request *request = NULL;
+    plait_status status = call_issue(self, staged, &request);
+    EXPECT(self, (status == PLAIT_OK ? plait_wait(request) : status) == PLAIT_ERR_MISMATCH);
+}
+
+/* The last rank is the newcomer. Nobody revokes the parent, whose failed call holds its stream. */
+void a_grow_frees_the_streams_of_a_failed_parent(test_rank *self)
+{
+    batch *work = batch_open(self, true, ARENA_BYTES);
+    plait_comm *all = join(self);
+    plait_comm *parent = NULL;
+    int color = self->rank < RANKS - 1 ? 0 : PLAIT_NO_COLOR;
+    EXPECT_OK(self, plait_comm_split(all, color, 0, &parent, NULL));
+    EXPECT_OK(self, plait_comm_destroy(all));
+    if (parent != NULL) {
+        fail_by_differing(work, parent);
+    }
+    plait_unique_id id = rank_share_id(self, 0);
+    plait_comm *made = NULL;
+    EXPECT_OK(self, plait_comm_grow(parent, &id, self->rank, RANKS, &made, NULL));
+    if (parent != NULL) {
+        EXPECT(self, gpu_stream_wait(work->stream) == 0);
+        batch_finish_failed(work);
+        EXPECT_OK(self, plait_comm_destroy(parent));
+    }
+    batch_add(work, made, sum_of(1000, 2));
+    batch_run(work);
+    part(self, made);
+    batch_close(work);
+}
+
 static void wake_and_grow_back(batch *work, plait_comm *comm, const plait_unique_id *id)
 {
     test_rank *self = work->self;
