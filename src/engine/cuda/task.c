@@ -36,6 +36,9 @@ static size_t one_shot_limit(const plait_cuda *engine, plait_collective collecti
     }
     size_t usual =
         engine->survey.streams_wait ? rules[row].max_bytes_time_sliced : rules[row].max_bytes;
+    if (collective == PLAIT_REDUCE && engine->size == 2) {
+        usual = SIZE_MAX; /* As much reaches the root either way, and slices are copied twice. */
+    }
     return plait_tuned(&engine->tuning, plait_one_shot_knob(collective), usual);
 }
 
