@@ -173,9 +173,10 @@ static plait_cuda_sprints add_routes(plait_cuda_argument *argument, const plait_
     }
     plait_cuda_one_call *call = &argument->one_call;
     const plait_cuda_draft *first = queues[0].drafts[0];
-    if (routes == 1 && call->lane.blocks == call->task.strands && plait_cuda_is_usual(first)) {
+    if (routes == 1 && first->lane == PLAIT_CUDA_COLLECTIVE_LANE &&
+        call->lane.blocks == call->task.strands) {
         call->route = plait_cuda_route_of(first);
-        return PLAIT_CUDA_USUAL_SPRINT;
+        return plait_cuda_is_usual(first) ? PLAIT_CUDA_USUAL_SPRINT : PLAIT_CUDA_LONE_SPRINT;
     }
     append_routes(argument, queues);
     return PLAIT_CUDA_ALL_SPRINT;

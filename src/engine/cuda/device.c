@@ -115,6 +115,7 @@ static plait_status load_kernels(plait_cuda_device *device)
     }
     CUmodule module = device->module;
     PLAIT_TRY(PLAIT_CU(cuModuleGetFunction, &device->usual_kernel, module, "plait_usual_orders"));
+    PLAIT_TRY(PLAIT_CU(cuModuleGetFunction, &device->lone_kernel, module, "plait_lone_orders"));
     PLAIT_TRY(PLAIT_CU(cuModuleGetFunction, &device->small_kernel, module, "plait_small_orders"));
     PLAIT_TRY(PLAIT_CU(cuModuleGetFunction, &device->large_kernel, module, "plait_large_orders"));
     PLAIT_TRY(PLAIT_CU(cuModuleGetFunction, &device->event_kernel, module, "plait_note_event"));

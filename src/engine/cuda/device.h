@@ -18,6 +18,7 @@ typedef struct plait_cuda_device {
     /* After plait_cuda_device_load(). */
     CUmodule module;
     CUfunction usual_kernel;
+    CUfunction lone_kernel;
     CUfunction small_kernel;
     CUfunction large_kernel;
     CUfunction event_kernel; /* These two are for the engine on NVIDIA's NCCL. */

@@ -113,6 +113,9 @@ static CUfunction kernel_for(const plait_cuda_device *device, const plait_cuda_a
     if (argument->head.sprints == PLAIT_CUDA_USUAL_SPRINT) {
         return device->usual_kernel;
     }
+    if (argument->head.sprints == PLAIT_CUDA_LONE_SPRINT) {
+        return device->lone_kernel;
+    }
     return argument->used_bytes <= PLAIT_CUDA_SMALL_ORDERS ? device->small_kernel
                                                            : device->large_kernel;
 }

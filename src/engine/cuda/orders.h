@@ -16,7 +16,7 @@
 #define PLAIT_CUDA_BLOCKS_PER_MULTIPROCESSOR 2
 
 /* A launch costs more once its argument is declared larger than 4 KiB, so there is a kernel for
- * each size. The usual call has a third, whose registers no other sprint competes for. */
+ * each size. A lone call has two more, whose registers no other sprint competes for. */
 #define PLAIT_CUDA_SMALL_ORDERS 4000
 #define PLAIT_CUDA_LARGE_ORDERS 32752
 
@@ -34,7 +34,8 @@ typedef enum plait_cuda_handover {
 /* Which calls of a launch kernel/sprint.cuh runs. */
 typedef enum plait_cuda_sprints {
     PLAIT_CUDA_NO_SPRINT,
-    PLAIT_CUDA_USUAL_SPRINT, /* The orders are a plait_cuda_one_call. */
+    PLAIT_CUDA_LONE_SPRINT,  /* The orders are a plait_cuda_one_call. */
+    PLAIT_CUDA_USUAL_SPRINT, /* Likewise, of whole, aligned packs, and any sum is a usual one. */
     PLAIT_CUDA_ALL_SPRINT    /* Every task of every lane has a route. */
 } plait_cuda_sprints;
 
@@ -130,8 +131,8 @@ typedef struct plait_cuda_route {
     uint8_t is_aligned;      /* The two blocks above are; the peers' are expected to be. */
 } plait_cuda_route;
 
-/* Orders for the usual call, which have everything at a place that the compiler knows. It is a
- * collective of whole, aligned packs with a block for each strand, and any sum is a usual one. */
+/* Orders for a lone collective with a block for each strand, which have everything at a place that
+ * the compiler knows. */
 typedef struct plait_cuda_one_call {
     alignas(16) plait_cuda_orders head;
     plait_cuda_lane_orders lane;

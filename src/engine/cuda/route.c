@@ -21,8 +21,7 @@ bool plait_cuda_is_usual(const plait_cuda_draft *draft)
         !plait_cuda_is_usual_sum(task->signature.type, task->signature.op)) {
         return false;
     }
-    return draft->lane == PLAIT_CUDA_COLLECTIVE_LANE && is_in_packs(&task->input) &&
-           is_in_packs(&task->output);
+    return is_in_packs(&task->input) && is_in_packs(&task->output);
 }
 
 /* As move_of() in the kernel. */

@@ -6,7 +6,7 @@
 
 bool plait_cuda_has_route(const plait_cuda_draft *draft);
 
-/* Whether a call that has a route is fit for a plait_cuda_one_call. */
+/* Whether a lone call is fit for PLAIT_CUDA_USUAL_SPRINT. */
 bool plait_cuda_is_usual(const plait_cuda_draft *draft);
 
 plait_cuda_route plait_cuda_route_of(const plait_cuda_draft *draft);

@@ -36,6 +36,8 @@ static void crash(const void *)
 const sim_kernel sim_kernels[] = {
     {"plait_usual_orders", run_block<sizeof(plait_cuda_one_call), plait_usual_orders>,
      sizeof(plait_cuda_one_call)},
+    {"plait_lone_orders", run_block<sizeof(plait_cuda_one_call), plait_lone_orders>,
+     sizeof(plait_cuda_one_call)},
     {"plait_small_orders", run_block<PLAIT_CUDA_SMALL_ORDERS, plait_small_orders>,
      PLAIT_CUDA_SMALL_ORDERS},
     {"plait_large_orders", run_block<PLAIT_CUDA_LARGE_ORDERS, plait_large_orders>,

@@ -14,7 +14,7 @@ DEVICE bool is_aligned(const void *address, unsigned bytes)
     return reinterpret_cast<uintptr_t>(address) % bytes == 0;
 }
 
-DEVICE_APART pack load_ragged(const char *from, unsigned bytes)
+DEVICE pack load_ragged(const char *from, unsigned bytes)
 {
     pack value = {};
     if (bytes == PACK_BYTES && is_aligned(from, 4)) {
@@ -32,7 +32,7 @@ DEVICE_APART pack load_ragged(const char *from, unsigned bytes)
     return value;
 }
 
-DEVICE_APART void store_ragged(char *to, unsigned bytes, pack value)
+DEVICE void store_ragged(char *to, unsigned bytes, pack value)
 {
     if (bytes == PACK_BYTES && is_aligned(to, 4)) {
         UNROLLED
@@ -98,10 +98,11 @@ DEVICE void copy_aligned(const piece &work)
     }
 }
 
-DEVICE void copy_ragged(const piece &work)
+DEVICE void copy_ragged(const piece &work, unsigned begin)
 {
     NOT_UNROLLED
-    for (unsigned at = first_offset_in_piece(); at < work.bytes; at += WARP_THREADS * PACK_BYTES) {
+    for (unsigned at = begin + first_offset_in_piece(); at < work.bytes;
+         at += WARP_THREADS * PACK_BYTES) {
         unsigned bytes = (unsigned)plait_min(work.bytes - at, PACK_BYTES);
         pack value = load_any(work.from + at, work.from_scratch, bytes);
         if (work.sent != nullptr) {
@@ -111,6 +112,18 @@ DEVICE void copy_ragged(const piece &work)
             store_any(work.kept + at, false, bytes, value);
         }
     }
+}
+
+/* A cell, which is where anything is sent, is always aligned. */
+DEVICE void copy_any(const piece &work)
+{
+    piece whole = work;
+    whole.bytes = 0;
+    if (is_aligned(work.from, PACK_BYTES) && is_aligned(work.kept, PACK_BYTES)) {
+        whole.bytes = work.bytes - work.bytes % PACK_BYTES;
+        copy_aligned(whole);
+    }
+    copy_ragged(work, whole.bytes);
 }
 
 template <bool ALIGNED>
@@ -127,11 +140,10 @@ DEVICE void copy_piece(const copy_plan &copy, const chunk &part, size_t offset)
         (unsigned)plait_min(bytes - offset, PIECE_BYTES),
         is_scratch(copy.from),
     };
-    if (ALIGNED || (is_aligned(work.from, PACK_BYTES) && is_aligned(work.kept, PACK_BYTES) &&
-                    work.bytes % PACK_BYTES == 0)) {
+    if (ALIGNED) {
         copy_aligned(work);
     } else {
-        copy_ragged(work);
+        copy_any(work);
     }
 }
 

@@ -1,5 +1,5 @@
 /* Writing calls down; see ../journal.h. Strand 0 notes that a call starts or waits. Its block
- * also notes the end of the usual sprint, and of a call that another follows in the launch.
+ * also notes the end of a lone sprint, and of a call that another follows in the launch.
  * Otherwise the launch's last block does. Where it can be, the work is left to two threads, the
  * *scribe* and the *filer*, whose warps are idle while the leader waits for memory. */
 #pragma once

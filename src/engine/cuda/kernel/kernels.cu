@@ -177,6 +177,11 @@ DEVICE uint32_t sweep(const char *orders)
     return departure & MET_FAILURE;
 }
 
+DEVICE bool is_lone(unsigned sprints)
+{
+    return sprints == PLAIT_CUDA_LONE_SPRINT || sprints == PLAIT_CUDA_USUAL_SPRINT;
+}
+
 /* `all` is 0, unless this block has departed already and was the last. */
 DEVICE_APART void run_orders(const char *orders, baton from, uint32_t all)
 {
@@ -192,8 +197,7 @@ DEVICE_APART void run_orders(const char *orders, baton from, uint32_t all)
                      leaders(is_leader() ? load_acquire(&own_board()->runs_phases) : 0) == 0;
         uint32_t departure = skips ? DEPARTED : run_tasks(orders, from, false);
         /* Were the last block to be one that sprints, it would leave the end to this one. */
-        if (head->sprints == PLAIT_CUDA_USUAL_SPRINT && block_index() == 0 &&
-            departure == DEPARTED && is_leader()) {
+        if (is_lone(head->sprints) && block_index() == 0 && departure == DEPARTED && is_leader()) {
             note_task_end();
         }
         all = leaders(is_leader() ? depart(block.lane, departure) : 0);
@@ -218,13 +222,13 @@ DEVICE_APART void run_orders(const char *orders, baton from, uint32_t all)
 
 /* Returns what is left for run_orders(): 0, or the departures if other blocks have left work or
  * met a failure. */
-DEVICE uint32_t end_sprint(const plait_cuda_lane_orders &lane, bool is_usual)
+DEVICE uint32_t end_sprint(const plait_cuda_lane_orders &lane, plait_cuda_sprints kind)
 {
     sync_block();
     if (is_leader()) {
         uint32_t all = depart(lane, DEPARTED);
         if (all == lane.blocks) {
-            if (!is_usual) {
+            if (!is_lone(kind)) {
                 end_latest(lane);
             }
             end_launch(lane, lane.tells_host);
@@ -249,8 +253,8 @@ DEVICE baton sprint_tasks(const char *orders, const plait_cuda_lane_orders &lane
             bool is_last = strand + lane.blocks >= tasks[task].strands;
             bool ends_launch = is_last && task + 1 == lane.task_count;
             bool ends_call = is_last && own == 0 && !ends_launch;
-            sprint_end end = sprint(leg{orders, lane, tasks[task], routes[task], strand, false,
-                                        ends_call, ends_launch});
+            sprint_end end = sprint(leg{orders, lane, tasks[task], routes[task], strand,
+                                        PLAIT_CUDA_ALL_SPRINT, ends_call, ends_launch});
             if (end != sprint_end::DONE) {
                 return baton{position_of(task, strand), end};
             }
@@ -262,19 +266,27 @@ DEVICE baton sprint_tasks(const char *orders, const plait_cuda_lane_orders &lane
 
 /* Departs if the sprints are done, and leaves whatever remains to the general code. */
 DEVICE void follow_sprints(const char *orders, const plait_cuda_lane_orders &lane, baton from,
-                           bool is_usual)
+                           plait_cuda_sprints kind)
 {
-    uint32_t all = from.end == sprint_end::DONE ? end_sprint(lane, is_usual) : 0;
+    uint32_t all = from.end == sprint_end::DONE ? end_sprint(lane, kind) : 0;
     if (from.end != sprint_end::DONE || all != 0) {
         run_orders(orders, from, all);
     }
+}
+
+DEVICE void run_lone(const char *orders, plait_cuda_sprints kind)
+{
+    const auto &call = *reinterpret_cast<const plait_cuda_one_call *>(orders);
+    unsigned strand = block_index();
+    leg only = {orders, call.lane, call.task, call.route, strand, kind, strand == 0, true};
+    follow_sprints(orders, call.lane, baton{position_of(0, strand), sprint(only)}, kind);
 }
 
 DEVICE void run_any(const char *orders)
 {
     if (reinterpret_cast<const plait_cuda_orders *>(orders)->sprints == PLAIT_CUDA_ALL_SPRINT) {
         const plait_cuda_lane_orders &lane = lane_in(orders);
-        follow_sprints(orders, lane, sprint_tasks(orders, lane), false);
+        follow_sprints(orders, lane, sprint_tasks(orders, lane), PLAIT_CUDA_ALL_SPRINT);
     } else {
         run_orders(orders, NO_BATON, 0);
     }
@@ -287,10 +299,13 @@ template <unsigned BYTES> struct alignas(16) orders_of {
 KERNEL(PLAIT_CUDA_THREADS, PLAIT_CUDA_BLOCKS_PER_MULTIPROCESSOR)
 void plait_usual_orders(KERNEL_ARGUMENT orders_of<sizeof(plait_cuda_one_call)> orders)
 {
-    const auto &call = *reinterpret_cast<const plait_cuda_one_call *>(orders.bytes);
-    unsigned strand = block_index();
-    leg only = {orders.bytes, call.lane, call.task, call.route, strand, true, strand == 0, true};
-    follow_sprints(orders.bytes, call.lane, baton{position_of(0, strand), sprint(only)}, true);
+    run_lone(orders.bytes, PLAIT_CUDA_USUAL_SPRINT);
+}
+
+KERNEL(PLAIT_CUDA_THREADS, PLAIT_CUDA_BLOCKS_PER_MULTIPROCESSOR)
+void plait_lone_orders(KERNEL_ARGUMENT orders_of<sizeof(plait_cuda_one_call)> orders)
+{
+    run_lone(orders.bytes, PLAIT_CUDA_LONE_SPRINT);
 }
 
 KERNEL(PLAIT_CUDA_THREADS, PLAIT_CUDA_BLOCKS_PER_MULTIPROCESSOR)

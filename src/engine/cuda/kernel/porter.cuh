@@ -91,11 +91,7 @@ DEVICE void copy_chore()
         piece work = {reinterpret_cast<const char *>(porter.from + at), nullptr,
                       reinterpret_cast<char *>(porter.to + at),
                       (unsigned)plait_min(porter.bytes - at, PIECE_BYTES), true};
-        if ((porter.from | porter.to | work.bytes) % PACK_BYTES == 0) {
-            copy_aligned(work);
-        } else {
-            copy_ragged(work);
-        }
+        copy_any(work);
     }
 }
 

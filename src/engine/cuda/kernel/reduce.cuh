@@ -167,13 +167,14 @@ DEVICE TOTALS reduce_pack(const sum_shape &shape, const chunk &part, size_t at, 
     return all;
 }
 
-/* Reduces the chunk from `begin` to `end`. */
+/* Reduces the chunk from `begin` to `end`. The last thread has the first pack, so that the tail of
+ * a usual sum need not wait for its first piece. */
 template <plait_type TYPE, unsigned BYTES>
-DEVICE_APART void reduce_any(sum_shape shape, chunk part, size_t begin, size_t end)
+DEVICE void reduce_any(const sum_shape &shape, const chunk &part, size_t begin, size_t end)
 {
     using TOTALS = totals<TYPE, BYTES>;
     NOT_UNROLLED
-    for (size_t at = begin + thread_index() * PACK_BYTES; at < end;
+    for (size_t at = begin + (thread_count() - 1 - thread_index()) * PACK_BYTES; at < end;
          at += thread_count() * PACK_BYTES) {
         unsigned bytes = (unsigned)plait_min(end - at, PACK_BYTES);
         TOTALS all = reduce_pack<TOTALS>(shape, part, at, bytes);
@@ -275,14 +276,6 @@ DEVICE void sum_step(plait_type type, const sum_shape &shape, const chunk &part,
     }
 }
 
-/* Returns the next turn. */
-DEVICE_APART unsigned sum_apart(plait_type type, sum_shape shape, chunk part, size_t bytes,
-                                unsigned turn)
-{
-    sum_step(type, shape, part, bytes, turn);
-    return turn;
-}
-
 /* `aligned`: every place is. */
 DEVICE void reduce_step(plait_type type, const sum_shape &shape, bool aligned, const chunk &part,
                         unsigned &turn)
@@ -291,7 +284,7 @@ DEVICE void reduce_step(plait_type type, const sum_shape &shape, bool aligned, c
     size_t done = 0;
     if (aligned && bytes >= PACK_BYTES && plait_cuda_is_usual_sum(type, shape.op)) {
         done = bytes - bytes % PACK_BYTES;
-        turn = sum_apart(type, shape, part, done, turn);
+        sum_step(type, shape, part, done, turn);
     }
     if (done == bytes) {
         return;
@@ -326,4 +319,13 @@ DEVICE void reduce_step(plait_type type, const sum_shape &shape, bool aligned, c
     case PLAIT_FLOAT64:
         return reduce_any<PLAIT_FLOAT64, 8>(shape, part, done, bytes);
     }
+}
+
+/* One copy of all that, for code that can spare the microsecond which saving its registers takes.
+ * Returns the next turn. */
+DEVICE_APART unsigned reduce_apart(plait_type type, sum_shape shape, bool aligned, chunk part,
+                                   unsigned turn)
+{
+    reduce_step(type, shape, aligned, part, turn);
+    return turn;
 }

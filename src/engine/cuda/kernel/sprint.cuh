@@ -17,22 +17,27 @@ enum class sprint_end {
 constexpr int SENDS = 0;
 constexpr int COLLECTS = PLAIT_CUDA_MAX_RANKS;
 
-/* One strand of one call. All that takes a leg is inlined, so with `is_usual` the compiler finds
- * the orders at fixed places and drops the code for other calls. */
+/* One strand of one call. All that takes a leg is inlined, so the compiler drops the code that its
+ * `kind` rules out, and finds a lone call's orders at fixed places. */
 struct leg {
     const char *orders;
     const plait_cuda_lane_orders &lane;
     const plait_cuda_task &task;
     const plait_cuda_route &route;
     unsigned strand;
-    bool is_usual;    /* As plait_cuda_one_call says. */
+    plait_cuda_sprints kind;
     bool ends_call;   /* Its end is noted as the call's; see journal.cuh. */
     bool ends_launch; /* It is this block's last. */
 };
 
+DEVICE bool is_usual(const leg &call)
+{
+    return call.kind == PLAIT_CUDA_USUAL_SPRINT;
+}
+
 DEVICE bool is_transfer(const leg &call)
 {
-    return !call.is_usual && call.lane.index != PLAIT_CUDA_COLLECTIVE_LANE;
+    return call.kind == PLAIT_CUDA_ALL_SPRINT && call.lane.index != PLAIT_CUDA_COLLECTIVE_LANE;
 }
 
 DEVICE plait_cuda_slot *strand_slots(uint64_t first_address, const leg &call)
@@ -214,7 +219,7 @@ DEVICE bool is_alike(const plait_cuda_hello &theirs, const leg &call)
 {
     const plait_signature &own = call.task.signature;
     bool pooled = !call.task.lends && call.task.units != 0;
-    bool may_be_ragged = !call.is_usual && !(call.route.is_aligned && call.route.target_count > 0);
+    bool may_be_ragged = !is_usual(call) && !(call.route.is_aligned && call.route.target_count > 0);
     bool offer_fits = theirs.cell_bytes == call.route.cell_bytes && theirs.pooled == pooled &&
                       (may_be_ragged || (theirs.where[0] | theirs.where[1]) % PACK_BYTES == 0);
     return theirs.kind == claimed_kind(call) && theirs.count == own.count &&
@@ -315,17 +320,19 @@ DEVICE void sprint_reduction(const chunk &part, const leg &call, unsigned &turn)
     auto type = (plait_type)call.task.signature.type;
     sum_shape shape = {call.lane.members, call.route.first_target, call.route.target_count,
                        (plait_op)call.task.signature.op};
-    if (call.is_usual) {
+    if (is_usual(call)) {
         sum_step(type, shape, part, bytes_in_chunk(block.reduction.bytes, part), turn);
-    } else {
+    } else if (call.kind == PLAIT_CUDA_LONE_SPRINT) {
         reduce_step(type, shape, call.route.is_aligned, part, turn);
+    } else {
+        turn = reduce_apart(type, shape, call.route.is_aligned, part, turn);
     }
 }
 
 DEVICE void sprint_copies(int first, unsigned moves, const chunk &part, const leg &call,
                           unsigned &turn)
 {
-    if (call.is_usual) {
+    if (is_usual(call)) {
         copy_pieces<true>(first, moves, call.route.share_bytes, part, turn);
     } else {
         copy_pieces<false>(first, moves, call.route.share_bytes, part, turn);

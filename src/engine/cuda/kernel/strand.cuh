@@ -160,7 +160,7 @@ DEVICE void run_round(const progress &now)
             const plait_signature &call = block.task.signature;
             sum_shape shape = {block.lane.members, 0, block.reduction.target_count,
                                (plait_op)call.op};
-            reduce_step((plait_type)call.type, shape, block.reduction.aligned, part, turn);
+            turn = reduce_apart((plait_type)call.type, shape, block.reduction.aligned, part, turn);
         } else if (step.copy_count > 0) {
             copy_pieces<false>(step.first_copy, (unsigned)step.copy_count,
                                block.longest_share_bytes, part, turn);
