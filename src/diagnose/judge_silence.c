@@ -9,6 +9,7 @@
 typedef struct complaint {
     const plait_portrait *observer;
     const plait_sighting *seen;
+    uint64_t lasted_ns;
 } complaint;
 
 typedef struct complaints {
@@ -17,7 +18,24 @@ typedef struct complaints {
     uint64_t longest_ns;
 } complaints;
 
-/* Once one silence has lasted long enough, those that began a moment later belong with it. */
+static bool began_with_longest(const complaints *found, uint64_t lasted_ns)
+{
+    return found->longest_ns - lasted_ns <= PLAIT_TOGETHER_NS;
+}
+
+/* A silence counts once it has lasted long enough itself, or if it began with the longest. */
+static void drop_pauses(complaints *found)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < found->count; i++) {
+        uint64_t lasted_ns = found->all[i].lasted_ns;
+        if (lasted_ns >= PLAIT_SILENCE_NS || began_with_longest(found, lasted_ns)) {
+            found->all[kept++] = found->all[i];
+        }
+    }
+    found->count = kept;
+}
+
 static complaints gather(plait_roll *roll, plait_sighting_kind kind)
 {
     complaints found = {0};
@@ -33,7 +51,7 @@ static complaints gather(plait_roll *roll, plait_sighting_kind kind)
             }
             complaint *added = plait_roll_check(roll, PLAIT_APPEND(found.all, found.count));
             if (added != NULL) {
-                *added = (complaint){observer, seen};
+                *added = (complaint){observer, seen, lasted_ns};
                 found.longest_ns = plait_max(found.longest_ns, lasted_ns);
             }
         }
@@ -41,7 +59,50 @@ static complaints gather(plait_roll *roll, plait_sighting_kind kind)
     if (!roll->final && found.longest_ns < PLAIT_SILENCE_NS) {
         found.count = 0;
     }
+    drop_pauses(&found);
     return found;
+}
+
+/* `longest_ns` has a place for each rank of the crowd. */
+static void charge(const plait_crowd *crowd, const plait_who *who, uint64_t lasted_ns,
+                   uint64_t *longest_ns)
+{
+    const plait_who *entry = plait_crowd_find(crowd, who->job_rank);
+    if (entry != NULL) {
+        longest_ns[entry - crowd->all] = plait_max(longest_ns[entry - crowd->all], lasted_ns);
+    }
+}
+
+/* How long all of them have been silent. An observer may have missed the start of a silence, so
+ * each rank is measured by the longest complaint about it. A cut tells of both its ends. */
+static uint64_t common_silence_ns(plait_roll *roll, const complaints *found,
+                                  const plait_crowd *crowd)
+{
+    uint64_t *longest_ns = plait_roll_check(roll, calloc(crowd->count, sizeof *longest_ns));
+    if (longest_ns == NULL) {
+        return 0;
+    }
+    for (size_t i = 0; i < found->count; i++) {
+        const complaint *one = &found->all[i];
+        charge(crowd, &one->seen->who, one->lasted_ns, longest_ns);
+        if (one->seen->kind == PLAIT_SEEN_CUT_OFF) {
+            charge(crowd, &one->observer->who, one->lasted_ns, longest_ns);
+        }
+    }
+    uint64_t common_ns = found->longest_ns;
+    for (size_t i = 0; i < crowd->count; i++) {
+        common_ns = longest_ns[i] != 0 ? plait_min(common_ns, longest_ns[i]) : common_ns;
+    }
+    free(longest_ns);
+    return common_ns;
+}
+
+static void describe_silence(const complaints *found, uint64_t common_ns, plait_text *text)
+{
+    plait_describe_span(text, common_ns);
+    if (!began_with_longest(found, common_ns)) {
+        plait_text_add(text, " or more");
+    }
 }
 
 static void describe_waiters(plait_roll *roll, plait_text *text)
@@ -78,12 +139,12 @@ void plait_judge_silences(plait_roll *roll)
         plait_finding finding;
         plait_finding_start(&finding, PLAIT_VERDICT_FROZEN, &frozen.all[0]);
         plait_crowd_accuse(&frozen, &finding);
-        finding.lasted_ns = found.longest_ns;
+        finding.lasted_ns = common_silence_ns(roll, &found, &frozen);
         plait_text evidence = plait_finding_evidence(&finding);
         plait_crowd_describe(&frozen, &evidence);
         plait_text_add(&evidence, " %s been silent for ",
                        frozen.count == 1 ? "still exists, but has" : "still exist, but have");
-        plait_describe_span(&evidence, found.longest_ns);
+        describe_silence(&found, finding.lasted_ns, &evidence);
         describe_waiters(roll, &evidence);
         plait_roll_add_finding(roll, &finding);
     }
@@ -215,7 +276,7 @@ static void find_unreachable(plait_roll *roll, const complaints *cuts, const pla
     plait_finding_start(&finding, PLAIT_VERDICT_UNREACHABLE, &lost->all[0]);
     plait_crowd_accuse(lost, &finding);
     finding.witness = rest->all[0].process_id;
-    finding.lasted_ns = cuts->longest_ns;
+    finding.lasted_ns = cuts->longest_ns; /* A cut that widens is one incident. */
     const complaint *example = &cuts->all[0];
     for (size_t i = 1; i < cuts->count; i++) {
         if (cuts->all[i].observer->who.job_rank < example->observer->who.job_rank) {
@@ -227,7 +288,7 @@ static void find_unreachable(plait_roll *roll, const complaints *cuts, const pla
     plait_text_add(&evidence, " %s been cut off from ", lost->count == 1 ? "has" : "have");
     plait_crowd_describe(rest, &evidence);
     plait_text_add(&evidence, " for ");
-    plait_describe_span(&evidence, cuts->longest_ns);
+    describe_silence(cuts, common_silence_ns(roll, cuts, lost), &evidence);
     plait_text_add(&evidence, "; rank %d cannot reach rank %d: %s", example->observer->who.job_rank,
                    example->seen->who.job_rank, example->seen->note);
     plait_roll_add_finding(roll, &finding);

@@ -15,6 +15,9 @@
 #define PLAIT_FINAL_WAIT_NS PLAIT_SECOND
 #define PLAIT_FINAL_SILENCE_NS (1500 * PLAIT_MS)
 
+/* Silences that begin at one moment may seem to begin this far apart. */
+#define PLAIT_TOGETHER_NS PLAIT_SECOND
+
 /* A rank that goes, or stays away, within this long after calls have failed is taken to do so
  * because of that. */
 #define PLAIT_AFTERMATH_NS (10 * PLAIT_SECOND)

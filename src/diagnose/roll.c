@@ -140,11 +140,17 @@ static int compare_job_ranks(const void *left, const void *right)
     return PLAIT_ORDER(((const plait_who *)left)->job_rank, ((const plait_who *)right)->job_rank);
 }
 
-bool plait_crowd_has_rank(const plait_crowd *crowd, int job_rank)
+const plait_who *plait_crowd_find(const plait_crowd *crowd, int job_rank)
 {
     plait_who wanted = {.job_rank = job_rank};
-    return crowd->count > 0 &&
-           bsearch(&wanted, crowd->all, crowd->count, sizeof wanted, compare_job_ranks) != NULL;
+    return crowd->count > 0
+               ? bsearch(&wanted, crowd->all, crowd->count, sizeof wanted, compare_job_ranks)
+               : NULL;
+}
+
+bool plait_crowd_has_rank(const plait_crowd *crowd, int job_rank)
+{
+    return plait_crowd_find(crowd, job_rank) != NULL;
 }
 
 void plait_crowd_describe(const plait_crowd *crowd, plait_text *text)

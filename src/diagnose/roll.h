@@ -49,6 +49,9 @@ void plait_crowd_add(plait_roll *roll, plait_crowd *crowd, const plait_who *who)
 /* Orders it by job rank, and drops second entries. */
 void plait_crowd_settle(plait_crowd *crowd);
 
+/* For a settled crowd: the entry of that job rank, or null. */
+const plait_who *plait_crowd_find(const plait_crowd *crowd, int job_rank);
+
 /* For a settled crowd: looks for a job rank; adds "rank 2" or "ranks 0-1,3"; makes all of it
  * suspects; counts hosts. */
 bool plait_crowd_has_rank(const plait_crowd *crowd, int job_rank);

@@ -276,6 +276,48 @@ TEST(a_frozen_rank_explains_all_waits)
     free_job(made);
 }
 
+/* Rank 0 has lost ranks 1 and 3 for so long. */
+static job *lose_two(plait_sighting_kind kind, double first_seconds, double second_seconds)
+{
+    job *made = make_job(5, 1);
+    see(made, 0, 1, kind, first_seconds);
+    see(made, 0, 3, kind, second_seconds);
+    made->is_missing[1] = made->is_missing[3] = true;
+    return made;
+}
+
+/* Live and final scenes agree. Frees the job. */
+static void expect_lost(job *made, plait_verdict_kind kind, int count, const char *text)
+{
+    for (int final = 0; final <= 1; final++) {
+        expect_verdict(made, final, kind, 1, text);
+        assert_int_equal(made->findings.all[0].suspect_count, count);
+    }
+    free_job(made);
+}
+
+TEST(a_short_pause_is_not_blamed_beside_a_long_silence)
+{
+    expect_lost(lose_two(PLAIT_SEEN_SILENT, 11, 3), PLAIT_VERDICT_FROZEN, 1, "silent for 11 s");
+    expect_lost(lose_two(PLAIT_SEEN_CUT_OFF, 11, 3), PLAIT_VERDICT_UNREACHABLE, 1, "for 11 s;");
+}
+
+TEST(silences_that_began_together_get_one_verdict)
+{
+    expect_lost(lose_two(PLAIT_SEEN_SILENT, 5.1, 4.4), PLAIT_VERDICT_FROZEN, 2, "for 4.4 s.");
+    expect_lost(lose_two(PLAIT_SEEN_CUT_OFF, 5.1, 4.4), PLAIT_VERDICT_UNREACHABLE, 2, "for 4.4 s;");
+}
+
+TEST(the_time_stated_is_true_of_every_suspect)
+{
+    expect_lost(lose_two(PLAIT_SEEN_CUT_OFF, 20, 6), PLAIT_VERDICT_UNREACHABLE, 2, "6.0 s or more");
+    job *made = lose_two(PLAIT_SEEN_SILENT, 20, 6);
+    see(made, 2, 1, PLAIT_SEEN_SILENT, 5.5); /* Rank 2 has not watched all the while. */
+    assert_int_equal(judge(made, false), 1);
+    assert_int_equal(made->findings.all[0].lasted_ns, 6 * PLAIT_SECOND);
+    expect_lost(made, PLAIT_VERDICT_FROZEN, 2, "silent for 6.0 s or more");
+}
+
 TEST(a_rank_that_is_held_up_in_a_split_has_made_no_other_call)
 {
     job *made = make_job(4, 2);
@@ -538,6 +580,9 @@ int main(void)
         cmocka_unit_test(sixteen_thousand_ranks_are_judged),
         cmocka_unit_test(a_stream_that_does_not_get_there_is_stalled),
         cmocka_unit_test(a_frozen_rank_explains_all_waits),
+        cmocka_unit_test(a_short_pause_is_not_blamed_beside_a_long_silence),
+        cmocka_unit_test(silences_that_began_together_get_one_verdict),
+        cmocka_unit_test(the_time_stated_is_true_of_every_suspect),
         cmocka_unit_test(a_rank_that_is_held_up_in_a_split_has_made_no_other_call),
         cmocka_unit_test(a_rank_with_no_record_is_named_by_those_that_wait),
         cmocka_unit_test(those_that_exit_after_a_death_are_not_blamed),
