@@ -79,7 +79,7 @@ static void hear_of_missing_ranks(report_job *job, const plait_portrait *process
 static void mark_suspects(report_job *job)
 {
     for (size_t i = 0; i < job->verdict_count; i++) {
-        const plait_finding *finding = &job->verdicts[i].found.finding;
+        const plait_finding *finding = &job->verdicts[i].present;
         for (int j = 0; j < finding->suspect_count; j++) {
             report_rank *rank = report_rank_at(job, finding->suspects[j].job_rank);
             if (rank != NULL) {

@@ -73,7 +73,7 @@ static plait_status print_suspicion(const writer *self)
 {
     unsigned kinds = 0;
     for (size_t i = 0; self->rank->is_suspect && i < self->job->verdict_count; i++) {
-        const plait_finding *finding = &self->job->verdicts[i].found.finding;
+        const plait_finding *finding = &self->job->verdicts[i].present;
         for (int j = 0; !self->job->verdicts[i].is_over && j < finding->suspect_count; j++) {
             kinds |= finding->suspects[j].job_rank == self->number ? 1U << finding->kind : 0;
         }

@@ -6,8 +6,9 @@
 
 typedef struct report_verdict {
     cli_verdict found;
-    uint64_t age_ns; /* Since the job reached it; 0 if it was found from the portraits. */
-    bool is_over;    /* The job is live, and its portraits no longer show this. */
+    plait_finding present; /* The same trouble with the suspects that it has now. */
+    uint64_t age_ns;       /* Since the job reached it; 0 if it was found from the portraits. */
+    bool is_over;          /* The job is live, and its portraits no longer show this. */
 } report_verdict;
 
 /* `*verdicts` is for free(), even after a failure. */

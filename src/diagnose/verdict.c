@@ -102,6 +102,11 @@ void plait_finding_add_suspect(plait_finding *finding, const plait_who *suspect)
     }
 }
 
+bool plait_finding_upholds(const plait_finding *later, const plait_finding *earlier)
+{
+    return later->suspect_count == PLAIT_MOST_SUSPECTS || is_suspect(later, &earlier->suspects[0]);
+}
+
 void plait_finding_describe(const plait_finding *finding, plait_text *text)
 {
     const plait_who *named = &finding->suspects[0];

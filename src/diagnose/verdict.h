@@ -70,6 +70,9 @@ static inline plait_text plait_finding_evidence(plait_finding *finding)
 /* Adds a suspect, unless it is there. */
 void plait_finding_add_suspect(plait_finding *finding, const plait_who *suspect);
 
+/* Whether `later` has the suspect whom `earlier` names, or may have had no room for it. */
+bool plait_finding_upholds(const plait_finding *later, const plait_finding *earlier);
+
 /* Adds "verdict KIND: rank R (host H, pid P): evidence. Advice." */
 void plait_finding_describe(const plait_finding *finding, plait_text *text);
 

@@ -6,6 +6,9 @@ add_executable(stage stage.c scramble.c)
 target_include_directories(stage PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(stage PRIVATE plait_record)
 
+plait_add_test(test_standing SOURCES test_standing.c ../diagnosis/scene.c
+    USES plait_command_report plait_test_support)
+
 set(here ${CMAKE_CURRENT_SOURCE_DIR})
 # Both commands have one thread.
 if(NOT PLAIT_SANITIZE STREQUAL "thread")
