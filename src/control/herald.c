@@ -63,6 +63,7 @@ typedef struct memory {
     incident incidents[REMEMBERED_INCIDENTS];
     bulletin forecast;
     bulletin stall;
+    plait_finding ending; /* The latest to end calls. Its incident may have named another rank. */
 } memory;
 
 static struct herald_state {
@@ -190,6 +191,7 @@ static void take_bid(const bid *offered, bool is_own)
         known->due_ns = now_ns + (offered->standing == PRINTED_AT_ONCE ? 0 : bidding_ns(offered));
     }
     if (known != NULL && offered->ends_calls != 0 && known->ended_calls_ns == 0) {
+        herald.kept->ending = offered->finding;
         known->ended_calls_ns = now_ns;
         known->is_unsent = true;
     }
@@ -233,7 +235,10 @@ static void propose(const plait_finding *finding, plait_voice voice, bool ends_c
                .ends_calls = ends_calls,
                .round_trip_ns = round_trip_ns,
                .finding = *finding};
-    name_the_latest_to_freeze(&own.finding);
+    /* The errors of calls that end have named a rank already. */
+    if (!ends_calls) {
+        name_the_latest_to_freeze(&own.finding);
+    }
     take_bid(&own, true);
     plait_control_wake();
 }
@@ -287,6 +292,20 @@ static bool explains(const incident *known, uint64_t waiting_since_ns)
            (known->confirmed_ns != 0 && plait_now_ns() < known->confirmed_ns + WARNING_NS);
 }
 
+/* The rank that a warning names may have woken while others stay frozen. */
+static void recall(const incident *known, plait_finding *finding)
+{
+    const bulletin *stall = &herald.kept->stall;
+    const plait_finding *present = &stall->latest.finding;
+    *finding = known->best.finding;
+    finding->lasted_ns = plait_now_ns() - known->began_ns;
+    if (finding->kind == PLAIT_VERDICT_FROZEN && stall->heard_ns > known->reached_ns &&
+        plait_findings_are_alike(present, finding) && !plait_finding_upholds(present, finding)) {
+        *finding = *present;
+        finding->lasted_ns += plait_now_ns() - stall->heard_ns;
+    }
+}
+
 bool plait_herald_has_warning(void)
 {
     plait_finding warning;
@@ -304,8 +323,7 @@ bool plait_herald_find_warning(uint64_t waiting_since_ns, plait_finding *finding
         }
     }
     if (latest != NULL) {
-        *finding = latest->best.finding;
-        finding->lasted_ns = plait_now_ns() - latest->began_ns;
+        recall(latest, finding);
     }
     pthread_mutex_unlock(&herald.mutex);
     return latest != NULL;
@@ -416,6 +434,13 @@ static void proclaim(const incident *settled)
     plait_scribe_announce(finding, prints);
 }
 
+/* Whether a warning that is out has just ended calls. */
+static bool has_ended_calls_since(const incident *known)
+{
+    return known->is_unsent && known->due_ns == 0 &&
+           plait_findings_are_alike(&known->best.finding, &herald.kept->ending);
+}
+
 /* Printing may wait, so it is done on a copy, without the mutex. */
 static uint64_t tend_incident(incident *known, uint64_t now_ns)
 {
@@ -427,10 +452,18 @@ static uint64_t tend_incident(incident *known, uint64_t now_ns)
         return due_ns;
     }
     incident taken = *known;
+    bool amends = has_ended_calls_since(known);
+    if (amends) {
+        taken.best.finding = herald.kept->ending;
+        taken.began_ns = beginning_of(&taken.best.finding, taken.ended_calls_ns);
+    }
     known->is_unsent = false;
     known->due_ns = is_due ? 0 : known->due_ns;
     herald.is_speaking = true;
     pthread_mutex_unlock(&herald.mutex);
+    if (amends) {
+        plait_scribe_amend(&taken.best.finding);
+    }
     if (taken.is_unsent) {
         taken.best.ends_calls = taken.ended_calls_ns != 0;
         taken.best.finding.lasted_ns = plait_max(now_ns, taken.began_ns) - taken.began_ns;

@@ -222,14 +222,13 @@ static void write_verdict(plait_chore *chore)
 }
 
 /* The first fatal verdict is why the job ended. Until there is one, the latest warning stands. */
-static void take_in(outcome *so_far, const plait_finding *finding)
+static void keep_gravest(outcome *so_far, const plait_finding *finding)
 {
     if (!so_far->has_verdict || !plait_verdict_is_fatal(so_far->gravest.kind)) {
         so_far->has_verdict = true;
         so_far->gravest = *finding;
         so_far->wall_ns = plait_wall_ns();
     }
-    plait_hosts_add_finding(&so_far->excluded, finding);
 }
 
 /* A process that has written a warning writes again at a fatal verdict, whoever printed that: its
@@ -256,9 +255,32 @@ void plait_scribe_announce(const plait_finding *finding, bool writes_files)
     bool is_wanted = plait_scribe_is_wanted();
     see_work_through_exit();
     pthread_mutex_lock(&scribe.mutex);
-    take_in(&scribe.outcome, finding);
+    keep_gravest(&scribe.outcome, finding);
+    plait_hosts_add_finding(&scribe.outcome.excluded, finding);
     plait_status status = is_wanted ? order_verdict(finding, writes_files) : PLAIT_OK;
     plait_callback_queue(finding, &scribe.outcome.excluded, &worker);
+    pthread_mutex_unlock(&scribe.mutex);
+    warn_once(status);
+    plait_error_raise(&callers);
+}
+
+static bool blames_the_same(const plait_finding *a, const plait_finding *b)
+{
+    return a->kind == b->kind && a->suspect_count == b->suspect_count &&
+           a->suspects[0].job_rank == b->suspects[0].job_rank;
+}
+
+void plait_scribe_amend(const plait_finding *finding)
+{
+    plait_error callers;
+    plait_error_keep(&callers, PLAIT_ERR_SYSTEM);
+    bool is_wanted = plait_scribe_is_wanted();
+    plait_status status = PLAIT_OK;
+    pthread_mutex_lock(&scribe.mutex);
+    if (is_wanted && scribe.writer != 0 && !blames_the_same(&scribe.outcome.gravest, finding)) {
+        keep_gravest(&scribe.outcome, finding);
+        status = order_verdict(finding, true);
+    }
     pthread_mutex_unlock(&scribe.mutex);
     warn_once(status);
     plait_error_raise(&callers);

@@ -21,6 +21,10 @@ void plait_scribe_save(plait_portrait *portrait, const char *reason);
  * passes true. */
 void plait_scribe_announce(const plait_finding *finding, bool writes_files);
 
+/* Every process calls this when calls end for an incident that it has announced already. Those that
+ * have written a verdict write this one, if it blames others than the latest did. */
+void plait_scribe_amend(const plait_finding *finding);
+
 /* Waits until all that was handed over is written, or until that time of plait_now_ns(). Gives the
  * error of the latest record, if that could not be written. */
 plait_status plait_scribe_wait(uint64_t deadline_ns);

@@ -2,15 +2,27 @@
 #include "base/clock.h"
 #include "control/herald.h"
 #include "diagnose/wording.h"
+#include "record/scribe.h"
 #include "support/cmocka.h"
+
+#include <ftw.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 
 #define TEST(name) static void name(__attribute__((unused)) void **state)
 
-static void propose_frozen(int rank, uint64_t round_trip_ns)
+static plait_finding frozen(int rank)
 {
     plait_finding finding;
     plait_finding_start(&finding, PLAIT_VERDICT_FROZEN,
                         &(plait_who){(uint64_t)rank + 1, rank, 1, ""});
+    return finding;
+}
+
+static void propose_frozen(int rank, uint64_t round_trip_ns)
+{
+    plait_finding finding = frozen(rank);
     plait_herald_warn(&finding, PLAIT_VOICE_NONE, round_trip_ns);
 }
 
@@ -85,6 +97,67 @@ TEST(a_second_frozen_rank_is_news_once_the_verdict_on_the_first_is_out)
     assert_int_equal(count_known(PLAIT_VERDICT_FROZEN, 1), 1);
 }
 
+/* Gives a verdict on rank 0, and then one that names rank 1. */
+static void freeze_in_turn(plait_voice voice)
+{
+    plait_herald_reset();
+    assert_int_equal(plait_herald_open(), PLAIT_OK);
+    plait_finding finding = frozen(0);
+    plait_herald_warn(&finding, voice, 0);
+    plait_herald_tend(plait_now_ns() + PLAIT_SECOND);
+    plait_finding_add_suspect(&finding, &(plait_who){2, 1, 1, ""});
+    plait_herald_warn(&finding, voice, 0);
+    plait_herald_tend(plait_now_ns() + PLAIT_SECOND);
+}
+
+TEST(the_warning_that_stands_names_no_rank_that_has_woken)
+{
+    freeze_in_turn(PLAIT_VOICE_NONE);
+    plait_finding left = frozen(0);
+    plait_herald_confirm(&left, 1);
+    plait_finding warning;
+    assert_true(plait_herald_find_warning(PLAIT_FOREVER_NS, &warning));
+    assert_int_equal(warning.suspects[0].job_rank, 0);
+    assert_int_equal(warning.suspect_count, 1);
+}
+
+static void assert_file_has(const char *folder, const char *expected)
+{
+    assert_int_equal(plait_scribe_wait(plait_now_ns() + 20 * PLAIT_SECOND), PLAIT_OK);
+    char text[4096];
+    snprintf(text, sizeof text, "%s/verdict.json", folder);
+    FILE *file = fopen(text, "r");
+    assert_non_null(file);
+    text[fread(text, 1, sizeof text - 1, file)] = '\0';
+    fclose(file);
+    assert_non_null(strstr(text, expected));
+}
+
+static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *place)
+{
+    (void)status;
+    (void)type;
+    (void)place;
+    return remove(path);
+}
+
+TEST(the_file_ends_with_the_finding_that_ends_calls)
+{
+    char folder[] = "/tmp/plait-herald-XXXXXX";
+    assert_non_null(mkdtemp(folder));
+    setenv("PLAIT_LOG_DIR", folder, 1);
+    plait_scribe_configure();
+    freeze_in_turn(PLAIT_VOICE_BID);
+    assert_file_has(folder, "frozen: rank 1");
+    plait_finding left = frozen(0);
+    plait_herald_propose(&left, PLAIT_VOICE_NONE);
+    plait_herald_tend(plait_now_ns() + PLAIT_SECOND);
+    assert_file_has(folder, "frozen: rank 0");
+    unsetenv("PLAIT_LOG_DIR");
+    plait_scribe_configure();
+    assert_int_equal(nftw(folder, remove_entry, 2, FTW_DEPTH | FTW_PHYS), 0);
+}
+
 static void assert_ends_soon(uint64_t began_ns)
 {
     uint64_t due_ns = plait_herald_tend(began_ns);
@@ -114,10 +187,13 @@ TEST(bidding_lasts_as_long_as_news_takes_unless_calls_end)
 
 int main(void)
 {
+    /* The first needs a scribe that has heard of no fatal verdict. */
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_file_ends_with_the_finding_that_ends_calls),
         cmocka_unit_test(a_crowd_of_incidents_does_not_push_out_those_that_are_fresh),
         cmocka_unit_test(a_rank_that_once_left_a_communicator_can_still_be_killed),
         cmocka_unit_test(a_second_frozen_rank_is_news_once_the_verdict_on_the_first_is_out),
+        cmocka_unit_test(the_warning_that_stands_names_no_rank_that_has_woken),
         cmocka_unit_test(bidding_lasts_as_long_as_news_takes_unless_calls_end),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
