@@ -14,6 +14,10 @@
 /* If this rank was itself held up, that time proves nothing about the others. */
 #define LONGEST_COUNTED_NS (2 * QUESTIONS_NS)
 
+/* A quorum that is late for a last call tells of an outage or an overload, which the others may be
+ * longer in getting over. They get this many times its delay. */
+#define STRAGGLING 10
+
 /* How many ranks beyond its neighbours a rank asks, of those whose vote it lacks and of all. */
 #define STRANGERS_ASKED 2
 
@@ -220,8 +224,9 @@ static void open_last_call(plait_agreement *self)
 
 static bool is_last_call_over(const plait_agreement *self)
 {
-    uint64_t limit_ns = plait_min(PLAIT_LAST_CALL_NS + self->quorum_took_ns, PLAIT_ROLL_CALL_NS);
-    return self->known.ballot == self->last_call_ballot && self->stage_ns >= limit_ns;
+    uint64_t limit_ns = PLAIT_LAST_CALL_NS + STRAGGLING * self->quorum_took_ns;
+    return self->known.ballot == self->last_call_ballot &&
+           self->stage_ns >= plait_min(limit_ns, PLAIT_ROLL_CALL_NS);
 }
 
 static void dismiss_overdue(plait_agreement *self)

@@ -20,7 +20,7 @@
 
 #define PLAIT_ROLL_CALL_NS (5 * PLAIT_SECOND)
 
-/* From its quorum, a last call lasts this long, and as long again as that took to come. */
+/* From its quorum, a last call lasts at least this long, and at most as long as a roll call. */
 #define PLAIT_LAST_CALL_NS (500 * PLAIT_MS)
 
 typedef struct plait_agreement {
@@ -46,7 +46,7 @@ typedef struct plait_agreement {
     plait_set recent_votes;  /* For messages: those that it had last seen in this stage, */
     plait_set earlier_votes; /* and in the one before. */
 
-    uint64_t last_call_ballot; /* One that this rank has opened for the overdue, or 0. */
+    uint64_t last_call_ballot;  /* One that this rank has opened for the overdue, or 0. */
     bool has_dismissed_overdue; /* And nobody has taken note of that yet. */
     plait_set overdue;
 

@@ -132,7 +132,7 @@ static void a_rank_is_found_behind_silent_neighbours(void **state)
 {
     (void)state;
     sim *world = stage("axxaxaaaxaaaxaxx");
-    expect_after(world, 2 * PLAIT_ROLL_CALL_NS, "MxxMxMMMxMMMxMxx");
+    expect_after(world, 3 * PLAIT_ROLL_CALL_NS, "MxxMxMMMxMMMxMxx");
     sim_close(world);
 }
 
@@ -193,6 +193,26 @@ static void an_outage_of_the_leader_costs_no_other_rank_its_place(void **state)
                 fail_msg("seed %llu: rank %d does not go on", (unsigned long long)seed, rank);
             }
         }
+        sim_close(world);
+    }
+}
+
+/* All links fail at any point of a roll call, and return just after its end. */
+static void an_outage_that_spans_the_last_call_leaves_time_for_a_straggler(void **state)
+{
+    (void)state;
+    for (uint64_t events = 0; events < 300; events++) {
+        sim *world = stage("aaaaaaaa");
+        sim_run(world, LONG_NS, events);
+        for (int rank = 0; rank < world->size; rank++) {
+            world->ranks[rank].side = rank;
+        }
+        sim_run(world, PLAIT_ROLL_CALL_NS + 200 * PLAIT_MS, UINT64_MAX);
+        heal(world);
+        world->ranks[events % 8].side = 1;
+        sim_run(world, 2 * PLAIT_SECOND, UINT64_MAX);
+        heal(world);
+        expect_after(world, LONG_NS, "MMMMMMMM");
         sim_close(world);
     }
 }
@@ -349,6 +369,7 @@ int main(void)
         cmocka_unit_test(a_job_that_was_suspended_loses_nobody),
         cmocka_unit_test(the_first_to_meet_after_an_outage_wait_for_the_rest),
         cmocka_unit_test(an_outage_of_the_leader_costs_no_other_rank_its_place),
+        cmocka_unit_test(an_outage_that_spans_the_last_call_leaves_time_for_a_straggler),
         cmocka_unit_test(a_rank_that_is_left_out_takes_nobody_along),
         cmocka_unit_test(the_leader_tells_once_whom_it_has_dismissed),
         cmocka_unit_test(the_votes_of_the_dead_make_no_second_decision),
