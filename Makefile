@@ -24,8 +24,8 @@ CTEST = ctest --parallel 2 --output-on-failure --no-tests=error $(CTEST_ARGS)
 # Ninja already uses every core, and CTest runs as many tests at once as they can bear.
 .NOTPARALLEL:
 .PHONY: all demo test test-plain test-asan test-tsan test-python test-slow test-gpu fuzz lint \
-        coverage configure-tests require-tests build-asan build-tsan format bench venv fill-venv \
-        install clean help
+        coverage configure-tests require-tests build-asan build-tsan format bench bench-programs \
+        venv fill-venv install clean help
 
 all: ## Build the library, the drop-in and the plugin for NCCL, and the command
 	@scripts/require.sh build
@@ -110,6 +110,11 @@ format: $(VENV)/installed ## Lay out the C, CUDA and Python files
 
 bench: all $(VENV)/installed ## Measure Plait beside its peers and draw the plot
 	@$(VENV)/bin/python bench/compare.py --build $(BUILD) $(BENCH_ARGS)
+	@$(if $(BENCH_ARGS),,$(MAKE) --no-print-directory bench-programs)
+
+bench-programs: configure-tests venv ## Only the measurements that have programs of their own
+	@cmake --build $(BUILD)
+	@bench/programs.sh $(BUILD) $(BENCH_ARGS)
 
 # Two makes may want it at once, as in .ci/run.
 venv: ## Make .venv, with the Python tools, PyTorch and Plait

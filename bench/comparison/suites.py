@@ -258,6 +258,13 @@ SUITES: list[Suite] = [
     ),
     _wide(8, limit_s=90),
     _wide(16, limit_s=120),
+    replace(
+        _wide(7, limit_s=90),
+        name="host-odd",
+        title="Host all-reduce of odd sizes, 7 ranks with a core each",
+        sizes=Sizes(12, 16 * MIB, 15),
+        goal=None,
+    ),
     SpeedSuite(
         "host-others",
         "Other host collectives, 2 ranks",
