@@ -98,7 +98,9 @@ void a_grow_frees_the_streams_of_a_failed_parent(test_rank *self)
         batch_finish_failed(work);
         EXPECT_OK(self, plait_comm_destroy(parent));
     }
-    batch_add(work, made, sum_of(1000, 2));
+    call exact = sum_of(1000, 2);
+    exact.type = PLAIT_INT32; /* NVIDIA's NCCL adds three floats in an order of its own. */
+    batch_add(work, made, exact);
     batch_run(work);
     part(self, made);
     batch_close(work);
