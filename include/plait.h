@@ -361,6 +361,19 @@ typedef void plait_wait_callback(void *context);
  * must outlast them. Plait's PyTorch backend takes it, to notice Ctrl-C. */
 PLAIT_API void plait_on_wait(plait_wait_callback *callback, void *context);
 
+typedef void plait_part(void *work, int index);
+
+/* Calls `part` with each index below `count`, on up to as many threads, and returns when all those
+ * calls have. Index 0 is for the calling thread, and must not wait for another to return. It runs
+ * with Plait's locks held, so it must not call Plait. */
+typedef void plait_fan_out(void *context, int count, plait_part *part, void *work);
+
+/* Lends `count` threads, such as OpenMP's and counting this one, to the long host collectives
+ * within one host that this thread makes or waits for from now on. Results keep their bits, and
+ * ranks may lend different numbers. Threads that cost more time than they save are left alone for a
+ * while. A null `fan_out` ends the loan. */
+PLAIT_API void plait_lend_threads(int count, plait_fan_out *fan_out, void *context);
+
 /* Calls that this thread makes between these two start together at the end, and progress together,
  * so sends and receives in any order cannot block each other; for groups of hundreds of GPU calls
  * see docs/gpu.md. A group may span communicators, also several ranks of one. Groups nest, and only

@@ -40,7 +40,8 @@ Python_add_library(plait_binding MODULE WITH_SOABI
     binding/backend.cpp binding/batch.cpp binding/call.cpp binding/collectives.cpp binding/comm.cpp
     binding/elements.cpp binding/flight.cpp binding/gpu.cpp binding/gpu_waits.cpp
     binding/interpreter.cpp binding/lists.cpp binding/member.cpp binding/memory.cpp
-    binding/module.cpp binding/sparse.cpp binding/tower.cpp binding/transfers.cpp)
+    binding/module.cpp binding/sparse.cpp binding/threads.cpp binding/tower.cpp
+    binding/transfers.cpp)
 
 # PyTorch's headers take longer to compile than all of this, so they are read once, and nothing here
 # gains from more than -O1. Its libraries need no search path: the package imports torch first.

@@ -31,8 +31,9 @@ add_subdirectory(engine/nvidia)
 add_subdirectory(engine/relay)
 plait_layer(plait_engine_host
     SOURCES engine/host/collectives.c engine/host/engine.c engine/host/express_transfers.c
-        engine/host/hop.c engine/host/lane.c engine/host/receives.c engine/host/sends.c
-        engine/host/siding.c engine/host/transfers.c engine/host/trek.c engine/host/walk.c engine/host/wire.c
+        engine/host/gang.c engine/host/hop.c engine/host/lane.c engine/host/receives.c
+        engine/host/sends.c engine/host/siding.c engine/host/transfers.c engine/host/trek.c
+        engine/host/walk.c engine/host/wire.c
     USES plait_control plait_progress plait_reduce)
 add_subdirectory(rendezvous)
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "comm.h"
+#include "threads.h"
 
 #include <optional>
 
@@ -55,6 +56,7 @@ class Interruptible {
     void look();
 
     WithoutGil unlocked_;
+    LentThreads threads_;
     const Comm &comm_;
     Interruptible *outer_; /* A handler may make calls too. */
     std::optional<Milliseconds> timeout_;

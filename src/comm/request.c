@@ -1,5 +1,6 @@
 #include "comm/request.h"
 
+#include "engine/host/gang.h"
 #include "record/ranges.h"
 
 #include <sched.h>
@@ -281,4 +282,9 @@ plait_status plait_on_done(plait_request *request, plait_done_callback *callback
 void plait_on_wait(plait_wait_callback *callback, void *context)
 {
     plait_errand_on_wait(callback, context);
+}
+
+void plait_lend_threads(int count, plait_fan_out *fan_out, void *context)
+{
+    plait_gang_lend(count, fan_out, context);
 }

@@ -1,5 +1,6 @@
 /* Calls that do not wait. */
 #include "conformance/suite.h"
+#include "support/fan_out.h"
 
 #include <sched.h>
 
@@ -113,6 +114,28 @@ static void destroying_finishes_pending_calls(suite *test)
     batch_finish(test->work);
 }
 
+/* Each rank lends another number. One call is longer than the threads stay together. */
+static void lent_threads_change_no_result(suite *test)
+{
+    int calls = 0;
+    plait_fan_out *fan_out = test->rank == 0 ? fan_out_in_turn : fan_out_to_new_threads;
+    plait_lend_threads(2 + test->rank % 4, fan_out, &calls);
+    suite_add(test, suite_call(test, REDUCE, test->plan->largest_bytes));
+    for (int i = 0; i < 4 * DATA_COLLECTIVES; i++) {
+        call what =
+            suite_call(test, i % DATA_COLLECTIVES, 200 * KIB + suite_below(test, 600 * KIB));
+        what.in_place = (extent)suite_below(test, 3);
+        what.own_memory = (extent)suite_below(test, 3);
+        suite_add(test, what);
+    }
+    batch_run(test->work);
+    plait_lend_threads(0, NULL, NULL);
+    int calls_while_lent = calls;
+    suite_add(test, suite_call(test, ALLREDUCE, 600 * KIB));
+    batch_run(test->work);
+    EXPECT(test->self, calls == calls_while_lent);
+}
+
 const suite_case request_cases[] = {
     SUITE_CASE(many_calls_are_in_flight, ANYWHERE, 1),
     SUITE_CASE(blocking_calls_mix_with_requests, ANYWHERE, 1),
@@ -120,5 +143,6 @@ const suite_case request_cases[] = {
     SUITE_CASE(a_request_waits_for_no_peer, ANYWHERE, 2),
     SUITE_CASE(calls_progress_in_the_background, ANYWHERE, 2),
     SUITE_CASE(destroying_finishes_pending_calls, HOST_ONLY, 1),
+    SUITE_CASE(lent_threads_change_no_result, HOST_ONLY, 2),
     {0},
 };

@@ -10,3 +10,5 @@ plait_add_test(test_progress SOURCES test_progress.c USES plait_progress)
 plait_add_test(test_blocks
     SOURCES test_blocks.c ${PROJECT_SOURCE_DIR}/src/comm/blocks.c USES plait_control)
 plait_add_test(test_gpu_rules SOURCES test_gpu_rules.c USES plait_base)
+plait_add_test(test_gang
+    SOURCES test_gang.c ${PROJECT_SOURCE_DIR}/src/engine/host/gang.c USES plait_reduce)

@@ -80,7 +80,7 @@ static void note_progress(const plait_collectives *collectives, const plait_call
     }
 }
 
-/* Begins `call` or goes on with it, for at most one round. */
+/* Begins `call` or goes on with it, for at most one round or shift. */
 static inline plait_outcome work_on(plait_collectives *collectives, const plait_call *call,
                                     plait_line *line, unsigned spins)
 {
@@ -150,11 +150,12 @@ static bool advance(plait_lane *lane)
     }
     const plait_walk *walk = &collectives->walk;
     bool had_begun = collectives->walking;
+    size_t round = walk->round;
     int step = walk->step;
     int move = walk->move;
     switch (work_on(collectives, job->call, job->task.line, 0)) {
     case PLAIT_BLOCKED:
-        return !had_begun || walk->step != step || walk->move != move;
+        return !had_begun || walk->round != round || walk->step != step || walk->move != move;
     case PLAIT_BROKEN:
         fail_all(collectives);
         return true;

@@ -109,7 +109,9 @@ PLAIT_PURE void plait_move_compute(const plait_walk *walk, const plait_walker *w
     if (first.start == NULL) {
         return;
     }
-    if (piece->move.reduces) {
+    if (PLAIT_UNLIKELY(walker->shift != NULL)) {
+        plait_walk_share(walk, walker, piece->move, piece->bytes, first, second);
+    } else if (piece->move.reduces) {
         plait_move_reduce(walk, walker, piece, first, second);
     } else if (second.start != NULL && second.start != source) {
         plait_copy_twice(&walker->base, first, second, source, piece->bytes);
@@ -124,7 +126,7 @@ PLAIT_PURE void plait_move_stage(const plait_walk *walk, const plait_walker *wal
 {
     plait_target output = plait_move_output(walk, piece);
     if (piece->move.reduces && output.start != NULL && !output.streaming &&
-        plait_suits_string_copy(&walker->base, staged, piece->bytes)) {
+        plait_suits_string_copy(&walker->base, staged, piece->bytes) && walker->shift == NULL) {
         plait_move_reduce(walk, walker, piece, output, (plait_target){0});
         plait_string_copy(staged.start, output.start, piece->bytes);
     } else {
@@ -264,6 +266,13 @@ PLAIT_PURE bool plait_move_cut(const plait_walk *walk, int rank, size_t chunk, p
     return chunk == 0 || before < piece->block_bytes;
 }
 
+PLAIT_PURE bool plait_move_wants_gang(const plait_walker *walker, size_t bytes)
+{
+    return bytes >= PLAIT_GANG_FROM_BYTES && walker->shift == NULL && !walker->base.lane.crowded &&
+           plait_gang_is_ready();
+}
+
+/* PLAIT_MOVED: nothing is in the move's way, but it is for a shift of the caller's gang. */
 PLAIT_PURE plait_outcome plait_move_try(plait_walk *walk, plait_walker *walker, plait_move move,
                                         size_t chunk, unsigned spins)
 {
@@ -278,6 +287,9 @@ PLAIT_PURE plait_outcome plait_move_try(plait_walk *walk, plait_walker *walker, 
             return PLAIT_BLOCKED;
         }
         plait_relax();
+    }
+    if (PLAIT_UNLIKELY(plait_move_wants_gang(walker, piece.bytes))) {
+        return PLAIT_MOVED;
     }
     plait_outcome outcome = plait_move_find_sources(walk, walker, &piece);
     if (outcome == PLAIT_DONE) {

@@ -11,6 +11,11 @@
 /* No chunk is shorter, up to PLAIT_MAX_ISLAND_RANKS. */
 #define CHUNK_UNIT_BYTES (PLAIT_ROUND_BYTES / PLAIT_MAX_ISLAND_RANKS)
 
+/* A shift holds the lane for about a millisecond. It outwaits a peer that is in step, for some tens
+ * of µs, since another shift would cost more. */
+#define ROUNDS_IN_SHIFT 64
+#define SPINS_IN_SHIFT 1024
+
 /* Depends only on what all ranks agree on. */
 static size_t chunk_bytes_for(const plait_call *call, plait_algorithm algorithm,
                               const plait_host_lane *lane)
@@ -164,10 +169,73 @@ static plait_outcome recall_loans(plait_walk *walk, plait_host_lane *lane, unsig
     return PLAIT_DONE;
 }
 
+/* ---- With the caller's gang ----------------------------------------------------------------- */
+
+void plait_walk_share(const plait_walk *walk, const plait_walker *walker, plait_move move,
+                      size_t bytes, plait_target first, plait_target second)
+{
+    const plait_signature *signature = &walk->call->signature;
+    const plait_loops *loops = walker->base.loops;
+    plait_gang_work work = {.copy = loops->copy};
+    if (move.reduces) {
+        work.reduce = loops->reduce[signature->type][signature->op];
+        work.type_shift = plait_type_shift((plait_type)signature->type);
+    } else if (first.start == walker->sources[0]) {
+        return;
+    } else if (second.start == walker->sources[0]) {
+        second = (plait_target){0};
+    }
+    work.whole = (plait_reduction){
+        .first = first,
+        .second = second,
+        .sources = walker->sources,
+        .scalars = walker->scalars,
+        .source_count = move.from.count,
+        .count = bytes >> work.type_shift,
+    };
+    plait_shift_share(walker->shift, &work);
+}
+
+typedef struct stint {
+    plait_walk *walk;
+    plait_walker *walker;
+    plait_outcome outcome; /* Of the round that the walk is at. */
+} stint;
+
+static void lead_shift(plait_shift *shift, void *argument)
+{
+    stint *self = argument;
+    plait_walk *walk = self->walk;
+    size_t last_round = plait_min(walk->round + ROUNDS_IN_SHIFT, walk->rounds) - 1;
+    self->walker->shift = shift;
+    for (;;) {
+        self->outcome = round_of[walk->algorithm](walk, self->walker, SPINS_IN_SHIFT);
+        if (self->outcome != PLAIT_DONE || walk->round == last_round ||
+            plait_host_lane_has_failed(&self->walker->base)) {
+            break;
+        }
+        walk->step = 0;
+        walk->round++;
+    }
+    self->walker->shift = NULL;
+}
+
+static plait_outcome walk_with_gang(plait_walk *walk, plait_walker *walker)
+{
+    stint self = {.walk = walk, .walker = walker};
+    plait_gang_muster(lead_shift, &self);
+    return self.outcome;
+}
+
+/* ---- The whole ------------------------------------------------------------------------------ */
+
 plait_outcome plait_walk_on(plait_walk *walk, plait_walker *walker, unsigned spins)
 {
     if (walk->round < walk->rounds) {
         plait_outcome outcome = round_of[walk->algorithm](walk, walker, spins);
+        if (PLAIT_UNLIKELY(outcome == PLAIT_MOVED)) {
+            outcome = walk_with_gang(walk, walker);
+        }
         if (outcome != PLAIT_DONE) {
             return outcome;
         }

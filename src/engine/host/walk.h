@@ -3,6 +3,7 @@
 #ifndef PLAIT_ENGINE_HOST_WALK_H
 #define PLAIT_ENGINE_HOST_WALK_H
 
+#include "engine/host/gang.h"
 #include "engine/host/payload.h"
 
 /* Two rounds are in flight; as much again lets the sender run on, and covers the ring's wrap. */
@@ -42,6 +43,7 @@ typedef struct plait_walker {
     plait_outbox outbox;
     const void **sources; /* One for each rank. */
     uint64_t *scalars;
+    plait_shift *shift; /* Null unless a gang is at work. */
 } plait_walker;
 
 /* Between calls, takes back the lines that the next call will write first, in the belief that it
@@ -63,7 +65,11 @@ void plait_walk_begin(plait_walk *walk, const plait_walker *walker, const plait_
 plait_outcome plait_walk_refuse(const plait_walk *walk, plait_host_lane *lane, int sender,
                                 size_t sent_bytes, size_t expected_bytes);
 
-/* Does at most one round. Where it is blocked, it looks again up to `spins` times. */
+/* As plait_move_compute(), in the walker's shift. */
+void plait_walk_share(const plait_walk *walk, const plait_walker *walker, plait_move move,
+                      size_t bytes, plait_target first, plait_target second);
+
+/* Does at most one round, or one shift. Where it is blocked, it looks again up to `spins` times. */
 plait_outcome plait_walk_on(plait_walk *walk, plait_walker *walker, unsigned spins);
 
 #endif
