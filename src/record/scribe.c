@@ -279,6 +279,7 @@ void plait_scribe_amend(const plait_finding *finding)
     pthread_mutex_lock(&scribe.mutex);
     if (is_wanted && scribe.writer != 0 && !blames_the_same(&scribe.outcome.gravest, finding)) {
         keep_gravest(&scribe.outcome, finding);
+        plait_hosts_add_finding(&scribe.outcome.excluded, finding);
         status = order_verdict(finding, true);
     }
     pthread_mutex_unlock(&scribe.mutex);

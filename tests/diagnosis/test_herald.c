@@ -121,11 +121,11 @@ TEST(the_warning_that_stands_names_no_rank_that_has_woken)
     assert_int_equal(warning.suspect_count, 1);
 }
 
-static void assert_file_has(const char *folder, const char *expected)
+static void assert_file_has(const char *folder, const char *name, const char *expected)
 {
     assert_int_equal(plait_scribe_wait(plait_now_ns() + 20 * PLAIT_SECOND), PLAIT_OK);
     char text[4096];
-    snprintf(text, sizeof text, "%s/verdict.json", folder);
+    snprintf(text, sizeof text, "%s/%s", folder, name);
     FILE *file = fopen(text, "r");
     assert_non_null(file);
     text[fread(text, 1, sizeof text - 1, file)] = '\0';
@@ -148,11 +148,13 @@ TEST(the_file_ends_with_the_finding_that_ends_calls)
     setenv("PLAIT_LOG_DIR", folder, 1);
     plait_scribe_configure();
     freeze_in_turn(PLAIT_VOICE_BID);
-    assert_file_has(folder, "frozen: rank 1");
+    assert_file_has(folder, "verdict.json", "frozen: rank 1");
     plait_finding left = frozen(0);
+    strcpy(left.suspects[0].host, "unheard-of");
     plait_herald_propose(&left, PLAIT_VOICE_NONE);
     plait_herald_tend(plait_now_ns() + PLAIT_SECOND);
-    assert_file_has(folder, "frozen: rank 0");
+    assert_file_has(folder, "exclude.txt", "unheard-of");
+    assert_file_has(folder, "verdict.json", "frozen: rank 0");
     unsetenv("PLAIT_LOG_DIR");
     plait_scribe_configure();
     assert_int_equal(nftw(folder, remove_entry, 2, FTW_DEPTH | FTW_PHYS), 0);
