@@ -368,10 +368,10 @@ typedef void plait_part(void *work, int index);
  * with Plait's locks held, so it must not call Plait. */
 typedef void plait_fan_out(void *context, int count, plait_part *part, void *work);
 
-/* Lends `count` threads, such as OpenMP's and counting this one, to the long host collectives
- * within one host that this thread makes or waits for from now on. Results keep their bits, and
- * ranks may lend different numbers. Threads that cost more time than they save are left alone for a
- * while. A null `fan_out` ends the loan. */
+/* Lends `count` threads, such as OpenMP's and counting this one, to the long host collectives that
+ * this thread starts, tests or waits for. Results keep their bits, and ranks may lend different
+ * numbers. Threads that cost more time than they save are left alone for a while. A null `fan_out`
+ * ends the loan, and a forked child has none. */
 PLAIT_API void plait_lend_threads(int count, plait_fan_out *fan_out, void *context);
 
 /* Calls that this thread makes between these two start together at the end, and progress together,

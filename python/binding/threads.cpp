@@ -29,14 +29,10 @@ bool was_forked_without_exec()
 }
 
 /* In a forked process, OpenMP waits for ever for any threads that the parent had. */
-bool may_use_threads()
-{
-    static bool may = [] {
-        pthread_atfork(nullptr, nullptr, [] { may = false; });
-        return !was_forked_without_exec();
-    }();
-    return may;
-}
+bool is_forked = [] {
+    pthread_atfork(nullptr, nullptr, [] { is_forked = true; });
+    return was_forked_without_exec();
+}();
 
 /* at::parallel_for() is a template, which would tie this module to the OpenMP that PyTorch was
  * built with. An iterator's loop, here over a byte for each thread, is compiled into PyTorch. */
@@ -67,7 +63,7 @@ void fan_out(void *context, int /*count*/, plait_part *part, void *work) noexcep
 LentThreads::LentThreads()
 {
     int count = at::get_num_threads();
-    if (count > 1 && may_use_threads()) {
+    if (count > 1 && !is_forked) {
         plait_lend_threads(count, fan_out, &iterator_over(count));
         are_lent_ = true;
     }

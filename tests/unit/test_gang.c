@@ -8,6 +8,8 @@
 
 #include <stdatomic.h>
 #include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #define SOURCES 3
 #define MOST_BYTES (128 * PLAIT_KIB)
@@ -129,6 +131,30 @@ static void a_gang_that_loses_time_rests_even_if_lent_again(void **state)
     assert_memory_equal(is_ready, ((bool[]){false, false, true, false}), sizeof is_ready);
 }
 
+static void *lend_and_fork(void *status)
+{
+    int calls = 0;
+    plait_gang_lend(4, fan_out_in_turn, &calls);
+    pid_t child = fork();
+    if (child == 0) {
+        _exit(plait_gang_is_ready());
+    }
+    if (plait_gang_is_ready()) {
+        waitpid(child, status, 0);
+    }
+    return NULL;
+}
+
+static void a_forked_child_has_no_loan(void **state)
+{
+    (void)state;
+    int status = -1;
+    pthread_t thread;
+    assert_int_equal(pthread_create(&thread, NULL, lend_and_fork, &status), 0);
+    pthread_join(thread, NULL);
+    assert_int_equal(status, 0);
+}
+
 static int set_up(void **state)
 {
     (void)state;
@@ -145,6 +171,7 @@ int main(void)
         cmocka_unit_test(any_number_of_threads_gives_the_bits_of_one),
         cmocka_unit_test(threads_that_never_come_are_not_waited_for),
         cmocka_unit_test(a_gang_that_loses_time_rests_even_if_lent_again),
+        cmocka_unit_test(a_forked_child_has_no_loan),
     };
     return cmocka_run_group_tests(tests, set_up, NULL);
 }

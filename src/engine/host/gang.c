@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/sync.h"
 
+#include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
 
@@ -52,6 +53,17 @@ struct plait_shift {
     int64_t saved_ns;
     uint64_t led_ns;
 };
+
+/* A child has none of its parent's other threads. */
+static void forget_in_child(void)
+{
+    gang.count = 0;
+}
+
+__attribute__((constructor)) static void watch_forks(void)
+{
+    pthread_atfork(NULL, NULL, forget_in_child);
+}
 
 void plait_gang_lend(int count, plait_fan_out *fan_out, void *context)
 {

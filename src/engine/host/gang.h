@@ -9,8 +9,11 @@
 #include "base/portable.h"
 #include "reduce/reduce.h"
 
-/* A shorter move is done before other threads have started. */
+/* A shorter move is done before other threads have started, */
 #define PLAIT_GANG_FROM_BYTES (64 * PLAIT_KIB)
+
+/* but one of many may be this short. */
+#define PLAIT_GANG_FOR_MANY_FROM_BYTES (16 * PLAIT_KIB)
 
 typedef struct plait_shift plait_shift;
 

@@ -266,9 +266,11 @@ PLAIT_PURE bool plait_move_cut(const plait_walk *walk, int rank, size_t chunk, p
     return chunk == 0 || before < piece->block_bytes;
 }
 
-PLAIT_PURE bool plait_move_wants_gang(const plait_walker *walker, size_t bytes)
+PLAIT_PURE bool plait_move_wants_gang(const plait_walk *walk, const plait_walker *walker,
+                                      size_t bytes)
 {
-    return bytes >= PLAIT_GANG_FROM_BYTES && walker->shift == NULL && !walker->base.lane.crowded &&
+    size_t least = walk->rounds > 1 ? PLAIT_GANG_FOR_MANY_FROM_BYTES : PLAIT_GANG_FROM_BYTES;
+    return bytes >= least && walker->shift == NULL && !walker->base.lane.crowded &&
            plait_gang_is_ready();
 }
 
@@ -288,7 +290,7 @@ PLAIT_PURE plait_outcome plait_move_try(plait_walk *walk, plait_walker *walker, 
         }
         plait_relax();
     }
-    if (PLAIT_UNLIKELY(plait_move_wants_gang(walker, piece.bytes))) {
+    if (PLAIT_UNLIKELY(plait_move_wants_gang(walk, walker, piece.bytes))) {
         return PLAIT_MOVED;
     }
     plait_outcome outcome = plait_move_find_sources(walk, walker, &piece);
