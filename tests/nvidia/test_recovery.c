@@ -209,7 +209,10 @@ static void grow_by_a_rank_that_freezes(test_rank *self)
     EXPECT_ERROR(self, plait_comm_grow(rank.comm, &id, self->rank, RANKS, &grown, NULL),
                  PLAIT_ERR_DEAD, "set-up");
     finish_on_nccl(&rank, RANKS - 1);
+    /* The set-up that was given up now ends, and its communicator is being freed at the exit. */
+    setenv("STAND_IN_FREEING_S", "1", 1);
     kill(rank_pid(self, LAST), SIGCONT);
+    usleep(300000);
 }
 
 static void a_newcomer_that_freezes_in_nccls_set_up_is_given_up(void **state)

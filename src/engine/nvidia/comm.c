@@ -62,7 +62,7 @@ static void *found(void *argument)
         free(self);
     }
     if (made != NULL && (is_abandoned || status != PLAIT_OK)) {
-        plait_nccl.ncclCommAbort(made);
+        plait_nvidia_monitor_abort_stray(made);
     }
     return NULL;
 }

@@ -27,6 +27,7 @@ static struct monitor_state {
     bool has_thread;
     atomic_bool has_exit_handler;
     bool is_exiting;
+    atomic_int strays; /* That are being freed. It rises only under the mutex. */
     plait_list engines;
     gpu_record *gpus;
     plait_doorbell bell;
@@ -190,7 +191,7 @@ plait_status plait_nvidia_monitor_start(const plait_cuda_device *device,
 
 static bool is_any_being_freed(void)
 {
-    bool is_any = false;
+    bool is_any = atomic_load(&monitor.strays) > 0;
     pthread_mutex_lock(&monitor.mutex);
     PLAIT_EACH (plait_nvidia, engine, &monitor.engines) {
         is_any = is_any || (atomic_load(&engine->is_ending) && !atomic_load(&engine->has_ended) &&
@@ -219,6 +220,19 @@ void plait_nvidia_monitor_guard_exit(void)
     if (!atomic_exchange(&monitor.has_exit_handler, true) && atexit(await_endings) != 0) {
         atomic_store(&monitor.has_exit_handler, false);
     }
+}
+
+void plait_nvidia_monitor_abort_stray(plait_nccl_comm *comm)
+{
+    plait_nvidia_monitor_guard_exit();
+    pthread_mutex_lock(&monitor.mutex);
+    bool aborts = !monitor.is_exiting && !plait_nvidia_lookout_is_dismissed();
+    atomic_fetch_add(&monitor.strays, 1);
+    pthread_mutex_unlock(&monitor.mutex);
+    if (aborts) {
+        plait_nccl.ncclCommAbort(comm);
+    }
+    atomic_fetch_sub(&monitor.strays, 1);
 }
 
 bool plait_nvidia_monitor_lets_free(plait_nvidia *engine)

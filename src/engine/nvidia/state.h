@@ -104,6 +104,10 @@ void plait_nvidia_monitor_alert(void); /* After a call has been enqueued or capt
 /* From now on an exit waits for communicators that NCCL is freeing. It takes no lock. */
 void plait_nvidia_monitor_guard_exit(void);
 
+/* Aborts a communicator that no engine got, unless the process has begun to exit. An exit waits for
+ * this too. */
+void plait_nvidia_monitor_abort_stray(plait_nccl_comm *comm);
+
 /* Ends `awaits_graphs`, unless the process has begun to exit. */
 bool plait_nvidia_monitor_lets_free(plait_nvidia *engine);
 
