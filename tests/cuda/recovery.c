@@ -3,6 +3,7 @@
 #include "support/gpu.h"
 
 #include <signal.h>
+#include <unistd.h>
 
 #define VICTIM 2
 
@@ -74,8 +75,14 @@ static void fail_by_differing(batch *work, plait_comm *comm)
     staged_call *staged = batch_stage(work, comm, sum_of(1000 + (size_t)self->rank, 1));
     batch_upload(work);
     plait_request *request = NULL;
-    plait_status status = call_issue(self, staged, &request);
-    EXPECT(self, (status == PLAIT_OK ? plait_wait(request) : status) == PLAIT_ERR_MISMATCH);
+    /* On NVIDIA's NCCL the call may end before the difference is found. */
+    if (call_issue(self, staged, &request) == PLAIT_OK) {
+        (void)plait_wait(request);
+    }
+    while (plait_comm_status(comm) == PLAIT_OK) {
+        usleep(1000);
+    }
+    EXPECT(self, plait_comm_status(comm) == PLAIT_ERR_MISMATCH);
 }
 
 /* The last rank is the newcomer. Nobody revokes the parent, whose failed call holds its stream. */
