@@ -29,7 +29,7 @@ bool was_forked_without_exec()
 }
 
 /* In a forked process, OpenMP waits for ever for any threads that the parent had. */
-bool is_forked = [] {
+bool is_forked = []() noexcept {
     pthread_atfork(nullptr, nullptr, [] { is_forked = true; });
     return was_forked_without_exec();
 }();

@@ -52,7 +52,7 @@ static void share_until_helped(plait_shift *shift, void *argument)
 
 static void expect_whole(bool reduces, size_t bytes, bool awaits_help)
 {
-    plait_reduction whole = {.first = {wanted},
+    plait_reduction whole = {.first = {wanted, false},
                              .sources = sources,
                              .source_count = reduces ? SOURCES : 1,
                              .count = reduces ? bytes / 2 : bytes};
