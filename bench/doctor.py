@@ -6,13 +6,13 @@ Needs root, and installs iperf3 as `make` would. Prints the tables of docs/perfo
 import argparse
 import json
 import statistics
-import subprocess
 import sys
 import time
 from pathlib import Path
 from typing import Any
 
-from comparison.testbed import Bed, why_unavailable
+from comparison.iperf import iperf_rate, require_iperf_and_bed
+from comparison.testbed import Bed
 
 ROOT = Path(__file__).resolve().parents[1]
 
@@ -29,24 +29,13 @@ def examine(bed: Bed, plait: Path) -> tuple[float, Any]:
     return time.monotonic() - began, json.loads(outcomes[0].output)
 
 
-def iperf3(bed: Bed) -> float:
-    """Bits a second from host 0 to host 1, as received in the second after the first."""
-    server = ["iperf3", "--server", "--one-off", "--forceflush"]
-    listening = bed.launch(server, layout=[1], torchrun=False)
-    listening.await_output(0, "listening")
-    client = ["iperf3", "--client", bed.address(1), "--omit", "1", "--time", "1", "--json"]
-    output = bed.launch(client, layout=[0], torchrun=False).wait()[0].output
-    listening.wait()
-    return float(json.loads(output)["end"]["sum_received"]["bits_per_second"])
-
-
 def compare_rates(plait: Path, runs: int) -> None:
     print("| Path | The doctor, Mbit/s | iperf3 | Largest difference |\n|---|---|---|---|")
     for rate in RATES:
         with Bed(2) as bed:
             bed.add_path(rate=rate)
             pairs = [
-                (8 * examine(bed, plait)[1]["paths"][0]["bytes_per_second"], iperf3(bed))
+                (8 * examine(bed, plait)[1]["paths"][0]["bytes_per_second"], iperf_rate(bed))
                 for _ in range(runs)
             ]
         ours, theirs = (statistics.median(side) / 1e6 for side in zip(*pairs, strict=True))
@@ -78,10 +67,7 @@ def main() -> None:
     plait = given.build.resolve() / "bin/plait"
     if not plait.exists():
         sys.exit(f"{plait} is not built: run make")
-    if subprocess.run([ROOT / "scripts/require.sh", "iperf"], check=False).returncode != 0:
-        sys.exit("Nothing was measured: the comparison needs iperf3")
-    if reason := why_unavailable():
-        sys.exit(f"Nothing was measured: {reason}")
+    require_iperf_and_bed()
     compare_rates(plait, given.runs)
     time_clusters(plait, given.runs)
 

@@ -6,7 +6,7 @@
 # stop the others. BUILD must have the tests, and .venv the package.
 set -euo pipefail
 
-all=(limit pytorch start verdicts recovery scale growth doctor dedup plugin)
+all=(limit pytorch start verdicts recovery scale growth doctor dedup links plugin)
 if (($# < 1)); then
     echo "usage: $0 BUILD [PART...], where the parts are: ${all[*]}" >&2
     exit 2
@@ -54,6 +54,10 @@ part_doctor() {
 
 part_dedup() {
     $python bench/dedup.py scan calls --build "$build" --rounds 5
+}
+
+part_links() {
+    $python bench/link_limit.py --build "$build"
 }
 
 part_plugin() {
