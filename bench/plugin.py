@@ -8,6 +8,7 @@ their placement moves the times severalfold within seconds, so there they take t
 """
 
 import argparse
+import re
 import statistics
 import sys
 import tempfile
@@ -143,6 +144,16 @@ def measure_shares(options: argparse.Namespace, name: str) -> None:
         print(f"| {work.name} | {cells} | {ratio:.2f} |", flush=True)
 
 
+def nccl_of_the_tests(build: Path) -> Path:
+    """It lies beside the headers, wherever the build was told to keep those."""
+    cache = build / "CMakeCache.txt"
+    settings = cache.read_text() if cache.exists() else ""
+    found = re.search(r"^PLAIT_NCCL_HEADERS:\w+=(.+)$", settings, re.MULTILINE)
+    if not found:
+        sys.exit(f"{build} is not a build with the tests: run make test-plain")
+    return Path(found[1]) / "libnccl.so.2"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("suites", nargs="*", default=SUITES, help=f"of {', '.join(SUITES)}")
@@ -151,7 +162,9 @@ def main() -> None:
     parser.add_argument("--launches", type=int, default=5)
     options = parser.parse_args()
     options.build = options.build.resolve()
-    options.nccl = (options.nccl or options.build / "nccl-2.32.3/libnccl.so.2").resolve()
+    options.nccl = (options.nccl or nccl_of_the_tests(options.build)).resolve()
+    if not options.nccl.exists():
+        parser.error(f"{options.nccl} is missing: name NVIDIA's library with --nccl")
     if unknown := [name for name in options.suites if name not in SUITES]:
         parser.error(f"there is no suite {unknown[0]}")
     if reason := why_unavailable():

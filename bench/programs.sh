@@ -27,8 +27,9 @@ part_pytorch() {
     .venv/bin/plait run -n 2 -- $python bench/pytorch.py collectives decoding ddp --rounds 3
 }
 
+# PyTorch's store warns of each client that has no name, and in this namespace none has.
 part_start() {
-    unshare --net sh -c "ip link set lo up && $python bench/pytorch_start.py"
+    TORCH_CPP_LOG_LEVEL=ERROR unshare --net sh -c "ip link set lo up && $python bench/pytorch_start.py"
 }
 
 part_verdicts() {
