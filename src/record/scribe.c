@@ -266,8 +266,11 @@ void plait_scribe_announce(const plait_finding *finding, bool writes_files)
 
 static bool blames_the_same(const plait_finding *a, const plait_finding *b)
 {
-    return a->kind == b->kind && a->suspect_count == b->suspect_count &&
-           a->suspects[0].job_rank == b->suspects[0].job_rank;
+    bool is_same = a->kind == b->kind && a->suspect_count == b->suspect_count;
+    for (int i = 0; is_same && i < a->suspect_count; i++) {
+        is_same = a->suspects[i].job_rank == b->suspects[i].job_rank;
+    }
+    return is_same;
 }
 
 void plait_scribe_amend(const plait_finding *finding)

@@ -141,6 +141,13 @@ static int remove_entry(const char *path, const struct stat *status, int type, s
     return remove(path);
 }
 
+static void amend_with_second_suspect(const plait_who *second)
+{
+    plait_finding finding = frozen(0);
+    plait_finding_add_suspect(&finding, second);
+    plait_scribe_amend(&finding);
+}
+
 TEST(the_file_ends_with_the_finding_that_ends_calls)
 {
     char folder[] = "/tmp/plait-herald-XXXXXX";
@@ -155,6 +162,9 @@ TEST(the_file_ends_with_the_finding_that_ends_calls)
     plait_herald_tend(plait_now_ns() + PLAIT_SECOND);
     assert_file_has(folder, "exclude.txt", "unheard-of");
     assert_file_has(folder, "verdict.json", "frozen: rank 0");
+    amend_with_second_suspect(&(plait_who){3, 2, 1, "first-fellow"});
+    amend_with_second_suspect(&(plait_who){4, 3, 1, "second-fellow"});
+    assert_file_has(folder, "exclude.txt", "second-fellow");
     unsetenv("PLAIT_LOG_DIR");
     plait_scribe_configure();
     assert_int_equal(nftw(folder, remove_entry, 2, FTW_DEPTH | FTW_PHYS), 0);
