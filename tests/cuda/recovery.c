@@ -3,6 +3,8 @@
 #include "support/gpu.h"
 
 #include <signal.h>
+#include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #define VICTIM 2
@@ -75,10 +77,12 @@ static void fail_by_differing(batch *work, plait_comm *comm)
     staged_call *staged = batch_stage(work, comm, sum_of(1000 + (size_t)self->rank, 1));
     batch_upload(work);
     plait_request *request = NULL;
+    plait_status status = call_issue(self, staged, &request);
+    status = status == PLAIT_OK ? plait_wait(request) : status;
     /* On NVIDIA's NCCL the call may end before the difference is found. */
-    if (call_issue(self, staged, &request) == PLAIT_OK) {
-        (void)plait_wait(request);
-    }
+    const char *engine = getenv("PLAIT_GPU_ENGINE");
+    bool is_on_nccl = engine != NULL && strcmp(engine, "nvidia") == 0;
+    EXPECT(self, is_on_nccl || status == PLAIT_ERR_MISMATCH);
     while (plait_comm_status(comm) == PLAIT_OK) {
         usleep(1000);
     }
