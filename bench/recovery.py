@@ -24,6 +24,9 @@ COUNT = 1024
 FAULTS = ["kill", "silence"]
 TRAINING = ["step", "join", "restart"]
 
+RUNS = 5
+STEP_RUNS = 21  # A step's cost is small beside its noise.
+
 # A case, and the times of each of its runs.
 Times = dict[str, float]
 Row = tuple[dict[str, Any], list[Times]]
@@ -104,6 +107,12 @@ def time_training(what: str, runs: int) -> Iterator[Row]:
             yield repeat(training.time_kill, library=library)
 
 
+def show_cost(results: list[Times]) -> None:
+    shares = [times["cost"] / times["bare DDP"] for times in results]
+    low, median, high = statistics.quantiles(shares) if len(shares) > 1 else shares * 3
+    print(f"    cost over bare DDP: median {median:.1%}, quartiles {low:.1%} to {high:.1%}")
+
+
 def show(row: Row, as_json: bool) -> None:
     case, results = row
     columns = {name: [times[name] for times in results] for name in results[0]}
@@ -114,18 +123,20 @@ def show(row: Row, as_json: bool) -> None:
     for name, seconds in columns.items():
         median, worst = statistics.median(seconds), max(seconds)
         print(f"    {name}: median {median:.4f} s, worst {worst:.4f} s", flush=True)
+    if "cost" in columns:
+        show_cost(results)
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--build", type=Path, default=ROOT / "build")
-    parser.add_argument("--runs", type=int, default=5, help="of each case")
+    parser.add_argument("--runs", type=int, help=f"of each case ({RUNS}; of step, {STEP_RUNS})")
     parser.add_argument("--only", choices=FAULTS + TRAINING)
     parser.add_argument("--json", action="store_true")
     arguments = parser.parse_args()
     chosen = [arguments.only] if arguments.only else FAULTS + TRAINING
     survivor = arguments.build.resolve() / "tests/hosts/survivor"
-    if arguments.runs < 1:
+    if arguments.runs is not None and arguments.runs < 1:
         parser.error("--runs must be from 1 up")
     if set(chosen) & set(FAULTS) and not survivor.exists():
         parser.error(f"{survivor} is missing: run `ninja -C {arguments.build} survivor`")
@@ -136,10 +147,11 @@ def main() -> int:
     if reason := why_unavailable():
         parser.error(reason)
     for what in chosen:
+        runs = arguments.runs or (STEP_RUNS if what == "step" else RUNS)
         if what in FAULTS:
-            rows = time_collectives(what, survivor, arguments.runs)
+            rows = time_collectives(what, survivor, runs)
         else:
-            rows = time_training(what, arguments.runs)
+            rows = time_training(what, runs)
         for row in rows:
             show(row, arguments.json)
     return 0

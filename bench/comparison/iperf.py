@@ -41,6 +41,9 @@ def iperf_rate(bed: Bed, seconds: int = 1, both_ways: bool = False) -> float:
     servers = bed.launch(server, layout=[1] * paths, torchrun=False)
     for path in range(paths):
         servers.await_output(path, "listening")
-    outcomes = bed.launch(client, layout=[0] * paths, torchrun=False).wait()
+    clients = bed.launch(client, layout=[0] * paths, torchrun=False)
+    outcomes = clients.wait()
+    if any(outcome.status != 0 or '"error"' in outcome.output for outcome in outcomes.values()):
+        sys.exit(f"iperf3 failed:\n{clients.transcript()}")
     servers.wait()
     return sum(_received(outcome.output, both_ways) for outcome in outcomes.values())
