@@ -28,11 +28,17 @@ bool was_forked_without_exec()
     return !(fields >> flags) || (flags & FORKED) != 0;
 }
 
+bool watch_for_forks() noexcept;
+
 /* In a forked process, OpenMP waits for ever for any threads that the parent had. */
-bool is_forked = []() noexcept {
+bool is_forked = watch_for_forks();
+
+/* Returns whether this process is a forked one already. */
+bool watch_for_forks() noexcept
+{
     pthread_atfork(nullptr, nullptr, [] { is_forked = true; });
     return was_forked_without_exec();
-}();
+}
 
 /* at::parallel_for() is a template, which would tie this module to the OpenMP that PyTorch was
  * built with. An iterator's loop, here over a byte for each thread, is compiled into PyTorch. */
